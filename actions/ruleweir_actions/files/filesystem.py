@@ -18,6 +18,15 @@ class Entry(NamedTuple):
         return cls(posixpath.join(directory, name), size, is_directory)
 
 
+class Attributes(NamedTuple):
+    """Who may read a file, and when it was last changed."""
+
+    mode: int
+    owner: str
+    group: str
+    modified_ns: int
+
+
 class FileSystem(Protocol):
     """Names are relative to one directory.
 
@@ -43,6 +52,12 @@ class FileSystem(Protocol):
 
     def replace(self, name: str, new_name: str) -> None:
         """Rename over a file, in one step."""
+
+    def attributes(self, name: str) -> Attributes | None:
+        """None if the file is gone, or if files here have none that can be set."""
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        """The owner and the group are set as far as this user is allowed to."""
 
     def touch(self, name: str) -> None:
         """Make an empty file, unless there is one."""

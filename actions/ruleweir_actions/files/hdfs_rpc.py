@@ -14,7 +14,7 @@ from itertools import chain, count, pairwise
 from typing import Any
 
 from ruleweir.action import Unavailable
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.hadoop import sort_error
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
@@ -117,6 +117,13 @@ class HdfsFiles:
 
     def replace(self, name: str, new_name: str) -> None:
         self._call("replace", self._location.of(name), self._location.of(new_name))
+
+    def attributes(self, name: str) -> Attributes | None:
+        found = self._call("attributes", self._location.of(name))
+        return Attributes(*found) if found else None
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        self._call("set_attributes", self._location.of(name), *attributes)
 
     def touch(self, name: str) -> None:
         self._call("touch", self._location.of(name))

@@ -18,6 +18,8 @@ from hdfs_native import Client, FileWriter
 
 # The engine does the retrying. Left alone, the client blocks for minutes.
 _CONFIG = {"dfs.client.failover.max.attempts": "2"}
+_UNCHANGED = 2**64 - 1
+"""The time -1, which the NameNode leaves alone, in the client's unsigned form."""
 
 
 class Operations:
@@ -73,6 +75,27 @@ class Operations:
 
     def replace(self, path: str, new_path: str) -> None:
         self._client.rename(path, new_path, overwrite=True)
+
+    def attributes(self, path: str) -> tuple[int, str, str, int] | None:
+        with suppress(FileNotFoundError):
+            found = self._client.get_file_info(path)
+            return (
+                found.permission & 0o777,
+                found.owner,
+                found.group,
+                found.modification_time * 10**6,
+            )
+        return None
+
+    def set_attributes(self, path: str, mode: int, owner: str, group: str, time_ns: int) -> None:
+        self._client.set_permission(path, mode)
+        self._client.set_times(path, time_ns // 10**6, _UNCHANGED)
+        try:
+            self._client.set_owner(path, group=group)
+            self._client.set_owner(path, owner=owner)
+        except Exception as error:
+            if "AccessControlException" not in str(error) and type(error) is not PermissionError:
+                raise
 
     def touch(self, path: str) -> None:
         with suppress(FileExistsError):

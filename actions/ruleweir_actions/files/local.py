@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import stat
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 from ruleweir.action import NeedsAttention, Unavailable
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
 
@@ -49,6 +50,12 @@ class LocalFiles:
 
     def replace(self, name: str, new_name: str) -> None:
         self._call(_replace, self._location.of(name), self._location.of(new_name))
+
+    def attributes(self, name: str) -> Attributes | None:
+        return self._call(_attributes, self._location.of(name))
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        self._call(_set_attributes, self._location.of(name), attributes)
 
     def touch(self, name: str) -> None:
         self._call(_append, self._location.of(name), "ab", b"", True)
@@ -153,6 +160,23 @@ def _rename_without_replacing(path: bytes, new_path: bytes) -> None:
 def _replace(path: str, new_path: str) -> None:
     os.replace(path, new_path)
     _sync(os.path.dirname(new_path))
+
+
+def _attributes(path: str) -> Attributes | None:
+    with suppress(FileNotFoundError):
+        found = os.lstat(path)
+        mode = stat.S_IMODE(found.st_mode)
+        return Attributes(mode, str(found.st_uid), str(found.st_gid), found.st_mtime_ns)
+    return None
+
+
+def _set_attributes(path: str, attributes: Attributes) -> None:
+    # Some mounts, such as a Windows share, refuse all of these.
+    with suppress(PermissionError):
+        os.chmod(path, attributes.mode)
+        os.utime(path, ns=(attributes.modified_ns, attributes.modified_ns))
+        os.chown(path, -1, int(attributes.group))
+        os.chown(path, int(attributes.owner), -1)
 
 
 def _read(path: str, offset: int, length: int) -> bytes | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pyarrow import fs
 
 from ruleweir.action import NeedsAttention, Unavailable
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
 
@@ -70,6 +70,12 @@ class S3Files:
         with self._translated():
             self._store.copy_file(self._key(name), self._key(new_name))
         self.delete(name)
+
+    def attributes(self, name: str) -> Attributes | None:
+        return None  # An object has no mode, and its time cannot be set.
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        pass
 
     def entries(self, directory: str = "", prefix: str = "") -> list[Entry]:
         with self._translated():

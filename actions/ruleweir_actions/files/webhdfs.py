@@ -11,7 +11,7 @@ from hdfs import HdfsError, InsecureClient
 from requests.adapters import HTTPAdapter
 
 from ruleweir.action import NeedsAttention, Unavailable
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.hadoop import sort_error
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
@@ -94,6 +94,25 @@ class WebHdfsFiles:
                 destination=self._location.of(new_name),
                 renameoptions="OVERWRITE",
             )
+
+    def attributes(self, name: str) -> Attributes | None:
+        with self._translated(missing_ok=True):
+            found = self._client.status(self._location.of(name))
+            mode, modified = int(found["permission"], 8), found["modificationTime"] * 10**6
+            return Attributes(mode, found["owner"], found["group"], modified)
+        return None
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        path = self._location.of(name)
+        with self._translated():
+            self._client.set_permission(path, f"{attributes.mode:o}")
+            self._client.set_times(path, modification_time=attributes.modified_ns // 10**6)
+            try:
+                self._client.set_owner(path, group=attributes.group)
+                self._client.set_owner(path, owner=attributes.owner)
+            except HdfsError as error:
+                if error.exception != "AccessControlException":
+                    raise
 
     def touch(self, name: str) -> None:
         if self.size(name) is None:
