@@ -1,16 +1,24 @@
-"""`python -m benchmarks [NAME [OPTION...]]`: one benchmark, or all of them."""
+"""`python -m benchmarks [--rabbitmq DIR] [NAME [OPTION...]]`: one benchmark, or all of them."""
 
+import argparse
 import importlib
 import signal
 import sys
+
+from tests.support.rabbit import choose_rabbit
 
 NAMES = ("drain", "convert", "python_action", "scheduler", "api", "console", "commands", "scaling")
 ON_DEMAND = ("outage", "soak", "report")
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
-chosen, options = sys.argv[1:2], sys.argv[2:]
+parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+parser.add_argument("--rabbitmq")
+servers, rest = parser.parse_known_args()
+choose_rabbit(servers.rabbitmq)
+chosen, options = rest[:1], rest[1:]
 if chosen and chosen[0] not in NAMES + ON_DEMAND:
-    sys.exit(f"usage: python -m benchmarks [{'|'.join(NAMES + ON_DEMAND)} [OPTION...]]")
+    names = "|".join(NAMES + ON_DEMAND)
+    sys.exit(f"usage: python -m benchmarks [--rabbitmq DIR] [{names} [OPTION...]]")
 for name in chosen or NAMES:
     print(f"\n{name}\n", flush=True)
     importlib.import_module(f"benchmarks.{name}").main(options)

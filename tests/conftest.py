@@ -11,7 +11,7 @@ from tests.support.engine import EngineProcess
 from tests.support.hdfs import Hdfs
 from tests.support.probe import Probe
 from tests.support.proxy import Proxy
-from tests.support.rabbit import start_rabbit
+from tests.support.rabbit import OPTION_HELP, choose_rabbit, start_rabbit
 from tests.support.s3 import S3
 
 # Without these, the AWS SDK would look for credentials and a region beyond this machine.
@@ -32,6 +32,11 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
     parser.addoption("--s3", help="the URL of an S3 server on loopback, in place of moto")
+    parser.addoption("--rabbitmq", metavar="DIR", help=OPTION_HELP)
+
+
+def pytest_configure(config):
+    choose_rabbit(config.getoption("--rabbitmq"))
 
 
 @pytest.fixture(scope="session")

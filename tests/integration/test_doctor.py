@@ -27,8 +27,8 @@ def node(tmp_path_factory):
 
 def contents(node):
     """Every queue, exchange and binding."""
-    tables = "[rabbit_queue, rabbit_exchange, rabbit_route]"
-    return node.control("eval", f"[lists:sort(mnesia:dirty_all_keys(T)) || T <- {tables}].")
+    names = "rabbit_amqqueue:list_names(), rabbit_exchange:list_names()"
+    return node.control("eval", f'[lists:sort(L) || L <- [{names}, rabbit_binding:list(<<"/">>)]].')
 
 
 @pytest.fixture

@@ -17,11 +17,31 @@ from tests.support.ports import free_port, listens
 from tests.support.waiting import until
 
 DEBIAN_SERVER = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+OPTION_HELP = "the directory of another RabbitMQ installation, in place of Debian's"
+_INSTALLATION = "TESTS_RABBITMQ"
+
+
+def choose_rabbit(installation):
+    """Make this process and its children start their nodes from that directory, if one is given."""
+    if installation:
+        os.environ[_INSTALLATION] = str(Path(installation).resolve())
+
+
+def _installed():
+    """The start script, and a `PATH` that leads to its Erlang."""
+    if not (root := os.environ.get(_INSTALLATION)):
+        assert DEBIAN_SERVER.exists(), "RabbitMQ is not installed: run scripts/install-servers"
+        return DEBIAN_SERVER, os.environ["PATH"]
+    server = min(Path(root).glob("**/sbin/rabbitmq-server"), default=None)
+    assert server, f"{root} holds no sbin/rabbitmq-server"
+    erlangs = [str(erl.parent) for erl in Path(root).glob("**/erlang/bin/erl")]
+    return server, os.pathsep.join([*erlangs, os.environ["PATH"]])
 
 
 def start_rabbit(directory):
     docker = (
-        shutil.which("docker")
+        _INSTALLATION not in os.environ
+        and shutil.which("docker")
         and not subprocess.run(["docker", "info"], capture_output=True).returncode
     )
     node = (ContainerNode if docker else ProcessNode)(directory)
@@ -89,11 +109,12 @@ class Node:
 class ProcessNode(Node):
     def __init__(self, directory):
         super().__init__(directory)
-        assert DEBIAN_SERVER.exists(), "RabbitMQ is not installed: run scripts/install-servers"
+        self.server, path = _installed()
         self.configure("127.0.0.1", self.directory)
         self.process, self.dist_port = None, free_port()
         self.environment = os.environ | {
             "HOME": str(self.directory),
+            "PATH": path,
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": str(free_port()),
             "RABBITMQ_CONF_ENV_FILE": "/dev/null",
@@ -115,7 +136,7 @@ class ProcessNode(Node):
     def start(self):
         with (self.directory / "output").open("ab") as output:
             self.process = subprocess.Popen(
-                [DEBIAN_SERVER],
+                [self.server],
                 env=self.environment,
                 cwd=self.directory,
                 stdin=subprocess.DEVNULL,
@@ -136,7 +157,7 @@ class ProcessNode(Node):
         until(lambda: not any(map(listens, (self.port, self.tls_port, self.dist_port))))
 
     def control(self, *arguments):
-        command = [DEBIAN_SERVER.with_name("rabbitmqctl"), "--silent", *arguments]
+        command = [self.server.with_name("rabbitmqctl"), "--silent", *arguments]
         return subprocess.check_output(command, env=self.environment, text=True)
 
     def remove(self):
