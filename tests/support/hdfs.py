@@ -1,5 +1,7 @@
-"""A real NameNode and DataNode, read back with Debian's `hdfs` client, which is not our writer."""
+"""A real HDFS, read back with Debian's `hdfs` client, which is not our writer."""
 
+import os
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -7,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from tests.support.ports import free_port
-from tests.support.waiting import suspended
+from tests.support.waiting import is_gone, suspended, until
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "local-hdfs"
 
@@ -17,16 +19,55 @@ class Entry(NamedTuple):
     owner: str
 
 
+class Ports(NamedTuple):
+    rpc: int
+    http: int
+
+
 class Hdfs:
-    def __init__(self, directory):
+    """One NameNode, or an HA pair, and a DataNode.
+
+    `RULEWEIR_TEST_HADOOP` names a directory with the jars of another Hadoop, which runs as a pair.
+    """
+
+    def __init__(self, directory, *, pair=False):
         self.directory = Path(directory)
-        self.port, self.http_port = free_port(), free_port()
-        self.control("start", "--rpc-port", str(self.port), "--http-port", str(self.http_port))
+        jars = os.environ.get("RULEWEIR_TEST_HADOOP")
+        self.is_pair = bool(pair or jars)
+        names = ["namenode", "namenode2"] if self.is_pair else ["namenode"]
+        self.namenodes = {name: Ports(free_port(), free_port()) for name in names}
+        first, *others = self.namenodes.values()
+        options = ["--rpc-port", first.rpc, "--http-port", first.http]
+        options += ["--second-namenode", *others[0]] if others else []
+        options += ["--jars", jars] if jars else []
+        self.control("start", *map(str, options))
         self.cli("mkdir", "/data")
         self.cli("chown", "ingest", "/data")
 
+    @property
+    def active(self):
+        return (self.directory / "active").read_text().strip()
+
+    @property
+    def port(self):
+        return self.namenodes[self.active].rpc
+
+    @property
+    def http_port(self):
+        return self.namenodes[self.active].http
+
     def url(self, path, scheme="hdfs"):
-        return f"{scheme}://localhost:{self.port if scheme == 'hdfs' else self.http_port}{path}"
+        ports = [one.rpc if scheme == "hdfs" else one.http for one in self.namenodes.values()]
+        return f"{scheme}://{','.join(f'localhost:{port}' for port in ports)}{path}"
+
+    def failover(self, *, crash=False):
+        """Make the standby active. With `crash`, the active one dies first, and comes back last."""
+        if crash:
+            os.kill(pid := self._pid("namenode"), signal.SIGKILL)
+            until(lambda: is_gone(pid))
+        self.control("failover")
+        if crash:
+            self.control("start-namenode")
 
     def control(self, command, *options):
         done = subprocess.run(
@@ -54,4 +95,10 @@ class Hdfs:
         return copy
 
     def frozen(self, role):
-        return suspended(int((self.directory / f"{role}.pid").read_text()))
+        """The role is "datanode", "namenode" for the active NameNode, or "standby"."""
+        return suspended(self._pid(role))
+
+    def _pid(self, role):
+        standby = "namenode2" if self.active == "namenode" else "namenode"
+        name = {"namenode": self.active, "standby": standby}.get(role, role)
+        return int((self.directory / f"{name}.pid").read_text())
