@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import sinks
 from tests.support.cluster import Cluster
 from tests.support.engine import EngineProcess
-from tests.support.hdfs import Hdfs
+from tests.support.hdfs import HADOOP_HELP, Hdfs, choose_hadoop
 from tests.support.probe import Probe
 from tests.support.proxy import Proxy
 from tests.support.rabbit import OPTION_HELP, choose_rabbit, start_rabbit
@@ -33,10 +33,12 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
     parser.addoption("--s3", help="the URL of an S3 server on loopback, in place of moto")
     parser.addoption("--rabbitmq", metavar="DIR", help=OPTION_HELP)
+    parser.addoption("--hadoop", metavar="DIR", help=HADOOP_HELP)
 
 
 def pytest_configure(config):
     choose_rabbit(config.getoption("--rabbitmq"))
+    choose_hadoop(config.getoption("--hadoop"))
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from tests.campaign.audit import audit
 from tests.campaign.faults import FAULTS, plan
 from tests.campaign.world import World
+from tests.support.hdfs import HADOOP_HELP, choose_hadoop
 from tests.support.rabbit import OPTION_HELP, choose_rabbit
 
 parser = argparse.ArgumentParser("python -m tests.campaign", description=__doc__)
@@ -27,8 +28,10 @@ parser.add_argument("--target", choices=("hdfs", "local"), default="hdfs")
 parser.add_argument("--sabotage", choices=("duplicates", "loss", "ticks"), default="")
 parser.add_argument("--keep", metavar="DIR", help="work here, and leave the logs and files")
 parser.add_argument("--rabbitmq", metavar="DIR", help=OPTION_HELP)
+parser.add_argument("--hadoop", metavar="DIR", help=HADOOP_HELP)
 options = parser.parse_args()
 choose_rabbit(options.rabbitmq)
+choose_hadoop(options.hadoop)
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
 if options.store == "sqlite" and options.nodes > 1:
     parser.error("SQLite serves one node: add --nodes 1")

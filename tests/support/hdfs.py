@@ -12,6 +12,14 @@ from tests.support.ports import free_port
 from tests.support.waiting import is_gone, suspended, until
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "local-hdfs"
+HADOOP_HELP = "a directory with the jars of another Hadoop, which then runs as an HA pair"
+_JARS = "TESTS_HADOOP"
+
+
+def choose_hadoop(jars):
+    """Every cluster of this process and its children then runs on the jars in that directory."""
+    if jars:
+        os.environ[_JARS] = str(Path(jars).resolve(strict=True))
 
 
 class Entry(NamedTuple):
@@ -25,14 +33,11 @@ class Ports(NamedTuple):
 
 
 class Hdfs:
-    """One NameNode, or an HA pair, and a DataNode.
-
-    `RULEWEIR_TEST_HADOOP` names a directory with the jars of another Hadoop, which runs as a pair.
-    """
+    """One NameNode, or an HA pair, and a DataNode."""
 
     def __init__(self, directory, *, pair=False):
         self.directory = Path(directory)
-        jars = os.environ.get("RULEWEIR_TEST_HADOOP")
+        jars = os.environ.get(_JARS)
         self.is_pair = bool(pair or jars)
         names = ["namenode", "namenode2"] if self.is_pair else ["namenode"]
         self.namenodes = {name: Ports(free_port(), free_port()) for name in names}
