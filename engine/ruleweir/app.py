@@ -86,6 +86,7 @@ async def running(
         stack.push_async_callback(broker.close)
         supervisor, is_first = Supervisor(services), worker.share.number == 0
         stack.push_async_callback(supervisor.leave)
+        stack.callback(services.notices.close)
         stack.push_async_callback(services.cancel_all, 1)
         stack.push_async_callback(supervisor.stop)
         directory = RulesDirectory(services, rules) if rules and is_first else None

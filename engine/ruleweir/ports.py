@@ -1,7 +1,7 @@
 """What the runtime asks of the outside world. Plain methods block; call them in a worker."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Any, Protocol
@@ -20,6 +20,8 @@ from ruleweir.model import (
     Identified,
     LetterQuery,
     Node,
+    Notice,
+    NoticeKey,
     Outgoing,
     Position,
     Resting,
@@ -190,3 +192,8 @@ class Store(SharedState, Protocol):
     def load_all(self, prefix: str) -> dict[str, Any]: ...
 
     def dead_bytes(self, rule: str) -> int: ...
+
+    def save_notices(
+        self, cleared: Set[NoticeKey], reported: Mapping[NoticeKey, Notice]
+    ) -> dict[NoticeKey, Notice]:
+        """Remove the cleared notices, then add the reports. Returns those that begin to show."""

@@ -17,6 +17,19 @@ class Page(Struct, Generic[T]):
     next_cursor: str | None
 
 
+class NoticeView(Struct, frozen=True):
+    """A lasting condition that does not stop a rule, but needs a look."""
+
+    kind: str
+    text: str
+    subject: str
+    """What tells it from others of its kind, such as a column or a file. It may be empty."""
+    count: int
+    """How often it has happened. It is 0 for a condition that is not counted."""
+    first_at: str
+    last_at: str
+
+
 class RuleStatus(Struct, frozen=True):
     """A rule's books: received = done + filtered + duplicates + dead_letters + pending."""
 
@@ -33,6 +46,7 @@ class RuleStatus(Struct, frozen=True):
     rescued: int
     runs: int
     problem: str
+    notices: list[NoticeView] = []
 
 
 class StageView(Struct, frozen=True):
@@ -100,6 +114,12 @@ class RuleDetail(Struct, frozen=True):
     books: RuleStatus
     definition: dict[str, Any]
     datasets: list[str]
+
+
+class Dismissed(Struct, frozen=True):
+    """How many notices were dismissed."""
+
+    count: int
 
 
 class Applied(Struct, frozen=True):
@@ -201,6 +221,10 @@ class Overview(Struct, frozen=True):
     """Up to 20 rules that have a problem."""
     refused_files: dict[str, str]
     nodes: list[NodeView]
+    notices: list[NoticeView] = []
+    """Those about the whole engine."""
+    noticed: list[RuleStatus] = []
+    """Up to 20 rules that have a notice."""
 
 
 class Vertex(Struct, frozen=True):

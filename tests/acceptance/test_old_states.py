@@ -40,8 +40,9 @@ RULES = [
 ]
 
 
-def test_the_present_format_has_an_archive():
-    assert list(STATES.glob(f"{FORMAT}*.tar.gz"))
+def test_every_earlier_format_has_an_archive():
+    archived = {path.name[:4] for path in STATES.glob("*.tar.gz")}
+    assert archived >= {f"{number:04}" for number in range(1, int(FORMAT))}
 
 
 @pytest.mark.parametrize("archive", sorted(STATES.glob("*.tar.gz")), ids=lambda path: path.name)

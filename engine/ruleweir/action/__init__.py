@@ -20,6 +20,7 @@ from ruleweir.action.context import (
     Result,
     SharedState,
 )
+from ruleweir.action.notices import Notices
 from ruleweir.action.progress import Progress, Resumable
 from ruleweir.bodies import as_key, read_json, unzip, unzipped, write_json
 from ruleweir.envelope import forwarded_properties, json_properties
@@ -62,6 +63,7 @@ __all__ = [
     "Failure",
     "Message",
     "NeedsAttention",
+    "Notices",
     "OneOrMore",
     "Outgoing",
     "Partition",

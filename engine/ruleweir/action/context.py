@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
 
+from ruleweir.action.notices import MemoryNotices, Notices
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Event, Outgoing
 
@@ -130,6 +131,8 @@ class Context(msgspec.Struct, frozen=True):
     """An earlier attempt may have done some of the work."""
     cancelled: threading.Event = msgspec.field(default_factory=threading.Event)
     """Set once the engine stops waiting. A thread cannot be killed, so long work should look."""
+    notices: Notices = msgspec.field(default_factory=MemoryNotices)
+    """For lasting conditions that do not stop the rule, but need a look."""
 
 
 class ColumnInfo(NamedTuple):

@@ -23,6 +23,7 @@ from ruleweir.model.messages import (
     Topology,
 )
 from ruleweir.model.nodes import LEASE_MS, LOCAL, OUTBOX, Gauge, Node, Offer, Seat, Share, Worker
+from ruleweir.model.notices import ENGINE, OTHERS, Notice, NoticeKey
 from ruleweir.model.records import (
     COUNTERS,
     Change,
@@ -43,9 +44,11 @@ from ruleweir.model.stamps import RunIds, first_id_at, rule_key, to_datetime, to
 
 __all__ = [
     "COUNTERS",
+    "ENGINE",
     "LEASE_MS",
     "LOCAL",
     "NOTHING_GIVEN",
+    "OTHERS",
     "OUTBOX",
     "PROGRAM_STATUSES",
     "REMEMBERED",
@@ -67,6 +70,8 @@ __all__ = [
     "Memory",
     "Message",
     "Node",
+    "Notice",
+    "NoticeKey",
     "Offer",
     "Outgoing",
     "Position",

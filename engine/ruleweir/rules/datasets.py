@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from ruleweir.action import Context, Dataset
 from ruleweir.errors import NotFound, Refused
 from ruleweir.model import rule_key
+from ruleweir.notices import NoticeBoard
 from ruleweir.ports import Store
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.stored import rule_of
@@ -16,7 +17,11 @@ from ruleweir.tolerant import shown
 
 @contextmanager
 def open_dataset(
-    store: Store, cancelled: threading.Event, rule_name: str, dataset: str = ""
+    store: Store,
+    notices: NoticeBoard,
+    cancelled: threading.Event,
+    rule_name: str,
+    dataset: str = "",
 ) -> Iterator[tuple[Dataset, Context]]:
     if (stored := store.rule(rule_key(rule_name))) is None:
         raise NotFound(f"{shown(rule_name)} is not a rule. `ruleweir list` names them.")
@@ -37,4 +42,15 @@ def open_dataset(
         )
     with closing(action_class(chosen[0].type)(chosen[0].settings())) as action:
         assert isinstance(action, Dataset)
-        yield action, Context(rule.name, "", "", datetime.now(UTC), store, cancelled=cancelled)
+        yield (
+            action,
+            Context(
+                rule.name,
+                "",
+                "",
+                datetime.now(UTC),
+                store,
+                cancelled=cancelled,
+                notices=notices.of(stored.key),
+            ),
+        )

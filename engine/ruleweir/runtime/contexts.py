@@ -43,9 +43,10 @@ def context_for(
         callback_reference=rule.callback_reference,
         results=tuple(Result(stage.text, data=unseal(stage.data)) for stage in done),
         failure=failure,
-        open_dataset=partial(open_dataset, place.services.store, cancelled),
+        open_dataset=partial(open_dataset, place.services.store, place.services.notices, cancelled),
         behind=behind,
         settled_until=place.settled_until,
         repeated=repeated,
         cancelled=cancelled,
+        notices=place.services.notices.of(run.rule),
     )

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from ruleweir.adapters.spool.spool import read_totals
 from ruleweir.adapters.store.rules import Spooling, Standing
 from ruleweir.model import Gauge, Seat
-from ruleweir.replies import Page, RuleStatus
-from ruleweir.service.base import Base, page_size
+from ruleweir.replies import NoticeView, Page, RuleStatus
+from ruleweir.service.base import page_size
+from ruleweir.service.notices import Notices
 
 
 class Holding(NamedTuple):
@@ -28,7 +29,7 @@ class Holding(NamedTuple):
         return not self.takes_more and not self.pending
 
 
-class Books(Base):
+class Books(Notices):
     def statuses(self) -> list[RuleStatus]:
         return self.books_of(self.store.standings())
 
@@ -58,7 +59,8 @@ class Books(Base):
 
     def books_of(self, standings: Sequence[Standing]) -> list[RuleStatus]:
         faults, absent = self.store.file_faults(), self._absent_nodes()
-        return [self._status(standing, faults, absent) for standing in standings]
+        notices = self.notices_of([standing.rule.key for standing in standings])
+        return [self._status(one, faults, absent, notices[one.rule.key]) for one in standings]
 
     def seats_of(self, standing: Standing) -> list[Spooling]:
         rule, seats = standing.rule, {one.seat: one for one in standing.seats}
@@ -84,7 +86,11 @@ class Books(Base):
         }
 
     def _status(
-        self, standing: Standing, faults: dict[str, str], absent: dict[str, str]
+        self,
+        standing: Standing,
+        faults: dict[str, str],
+        absent: dict[str, str],
+        notices: list[NoticeView],
     ) -> RuleStatus:
         rule, progress, runs = standing.rule, standing.progress, standing.open_runs
         seats, held = self.seats_of(standing), dict[str, int]()
@@ -117,4 +123,5 @@ class Books(Base):
             rescued=progress.rescued,
             runs=progress.runs,
             problem="; ".join(dict.fromkeys(filter(None, [*problems, *stranded]))),
+            notices=notices,
         )

@@ -1,8 +1,8 @@
 """The datasets that rules write. They are opened in this process, with its environment."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from ruleweir.model import to_iso
@@ -14,12 +14,17 @@ if TYPE_CHECKING:
 
 
 class Datasets(Base):
-    def dataset(
-        self, name: str, dataset: str = ""
-    ) -> AbstractContextManager[tuple["Dataset", "Context"]]:
+    @contextmanager
+    def dataset(self, name: str, dataset: str = "") -> Iterator[tuple["Dataset", "Context"]]:
+        from ruleweir.notices import NoticeBoard
         from ruleweir.rules.datasets import open_dataset
 
-        return open_dataset(self.store, threading.Event(), self._find(name).rule.name, dataset)
+        rule = self._find(name).rule.name
+        with (
+            closing(NoticeBoard(self.store, self.clock)) as notices,
+            open_dataset(self.store, notices, threading.Event(), rule, dataset) as opened,
+        ):
+            yield opened
 
     def columns(self, name: str, *, dataset: str = "") -> list[ColumnView]:
         with self.dataset(name, dataset) as (found, context):

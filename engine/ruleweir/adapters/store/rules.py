@@ -120,6 +120,8 @@ class RuleQueries:
                     first_seen = [(rule.key,) for rule in new if rule.key not in old]
                     connection.run_many("INSERT INTO agendas (rule) VALUES {}", first_seen)
                     _mark_listeners(connection, new)
+                    if deleted := [rule.key for rule in new if rule.status == "Deleted"]:
+                        connection.run("DELETE FROM notices WHERE rule IN ?", deleted)
                     changed += new
         return changed
 

@@ -19,6 +19,7 @@ from ruleweir.adapters.store.identities import IdentityQueries
 from ruleweir.adapters.store.journal import Journal
 from ruleweir.adapters.store.letters import LetterQueries
 from ruleweir.adapters.store.members import MemberQueries
+from ruleweir.adapters.store.notices import NoticeQueries
 from ruleweir.adapters.store.rules import RuleQueries
 from ruleweir.adapters.store.runs import RunQueries
 from ruleweir.adapters.store.shared import SharedQueries
@@ -56,6 +57,7 @@ class SqlStore(
     SharedQueries,
     MemberQueries,
     IdentityQueries,
+    NoticeQueries,
 ):
     def __init__(self, database: Database, directory: Path, node: str = LOCAL) -> None:
         self.database = database

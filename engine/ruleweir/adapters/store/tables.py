@@ -1,6 +1,6 @@
 """What the queries must know of the tables. The migrations define them."""
 
-FORMAT = "0001"
+FORMAT = "0002"
 """The newest migration."""
 
 # SQLite uses a partial index only for a query that spells its condition the same way.
