@@ -42,6 +42,15 @@ def scalar_kind(value: object) -> Kind | None:
     return "boolean" if type(value) is bool else None
 
 
+def whole_number(value: Number) -> int | None:
+    """The integer that a number such as `2.0` or `1e3` equals, if a double holds it exactly."""
+    number = float(value)
+    with suppress(InvalidOperation):
+        if number.is_integer() and abs(number) < EXACT and Decimal(value) == int(number):
+            return int(number)
+    return None
+
+
 def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
     """What of a value its column holds, in the form that Arrow takes."""
     if value is None:
@@ -83,6 +92,8 @@ def _scalar(column: Column, value: Any) -> Any:
             column.bits - 1
         ):
             return value
+        case "long" if kind == "double":
+            return _scalar(column, whole_number(value))
         case "double" if kind == "double" or (kind == "long" and abs(value) <= EXACT):
             return float(value) if column.bits == 64 or _is_short(float(value)) else None
         case "timestamp":

@@ -12,7 +12,7 @@ from ruleweir_actions.parquet.columns import (
     Schema,
 )
 from ruleweir_actions.parquet.documents import is_unicode
-from ruleweir_actions.parquet.fitting import scalar_kind
+from ruleweir_actions.parquet.fitting import scalar_kind, whole_number
 
 
 class Learner:
@@ -90,7 +90,7 @@ class Learner:
             column.sent_as, self.changed = "text" if type(value) is str else "number", True
         elif column.kind == "long" and not column.pinned:
             kind = scalar_kind(value)
-            if kind == "double":
+            if kind == "double" and whole_number(value) is None:
                 column.kind, self.changed = "double", True
                 self.schema.widenings += 1
             elif kind == "long" and abs(value) > EXACT:
