@@ -72,9 +72,11 @@ class Twin:
             taken.add(name.lower())
 
         def finish(array: pa.Array) -> pa.Array:
+            # ptars orders fields by number, and the columns are in the order of declaration.
+            read = dict(zip(array.type.names, array.flatten(), strict=True))
             inner = [
-                shape.finish(one)
-                for shape, one in zip(shapes.values(), array.flatten(), strict=True)
+                shape.finish(read[source.name])
+                for shape, source in zip(shapes.values(), twin.field, strict=True)
             ]
             return pa.StructArray.from_arrays(inner, list(shapes), mask=array.is_null())
 
