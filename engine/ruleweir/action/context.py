@@ -12,7 +12,7 @@ import msgspec
 
 from ruleweir.action.notices import MemoryNotices, Notices
 from ruleweir.errors import NeedsAttention
-from ruleweir.model import Event, Outgoing
+from ruleweir.model import Event, Outgoing, rule_key
 
 
 class SharedState(Protocol):
@@ -133,6 +133,13 @@ class Context(msgspec.Struct, frozen=True):
     """Set once the engine stops waiting. A thread cannot be killed, so long work should look."""
     notices: Notices = msgspec.field(default_factory=MemoryNotices)
     """For lasting conditions that do not stop the rule, but need a look."""
+    stored_as: str = ""
+    """The engine's own key for the rule. Actions read `rule_key`."""
+
+    @property
+    def rule_key(self) -> str:
+        """Identifies the rule in what an action stores. Unlike `rule`, it outlasts a rename."""
+        return self.stored_as or rule_key(self.rule)
 
 
 class ColumnInfo(NamedTuple):

@@ -30,6 +30,7 @@ def context_for(
     cancelled = threading.Event()
     return Context(
         rule=rule.name,
+        stored_as=rule.key,
         run_id=run.id,
         idempotency_key=f"{run.id}-{step or len(done)}" + (f"-{run.part}" if run.part else ""),
         logical_time=to_datetime(run.logical_time),
