@@ -12,9 +12,9 @@ import pyarrow as pa
 from google.protobuf import json_format, message_factory
 
 from benchmarks.fill_queue import PROTO, messages, protobuf_encoder
+from ruleweir.records.protobuf.descriptors import load_descriptor
+from ruleweir.records.protobuf.reader import ProtobufReader
 from ruleweir_actions.parquet.action import ParquetAction
-from ruleweir_actions.protobuf.descriptors import load_descriptor
-from ruleweir_actions.protobuf.reader import ProtobufReader
 from tests.support.actions import Bodies, MemoryState, context
 
 CHUNK_BYTES = 4 * 2**20

@@ -15,9 +15,9 @@ import msgspec
 import pytest
 
 from ruleweir.adapters.store.tables import FORMAT
+from ruleweir.records.schema.columns import Schema
 from ruleweir.rules.files import load_document
 from ruleweir.service import open_service
-from ruleweir_actions.parquet.columns import Schema
 from tests.support.engine import EngineProcess
 from tests.support.rabbit import start_rabbit
 from tests.support.rules import CASES, count_window, numbered, numbers_in, parquet, rule

@@ -13,7 +13,7 @@ import pytest
 
 import ruleweir.bodies
 from ruleweir.action import NeedsAttention, to_millis
-from ruleweir_actions.parquet import partitions
+from ruleweir.records.partitioning import sorter as partitions
 from tests.support.actions import Bodies, MemoryState, context
 from tests.support.readers import drifting_windows, read_by_duckdb, read_by_pyarrow
 from tests.support.rules import numbered, numbers_in, query, rows_per_file

@@ -17,8 +17,8 @@ from ruleweir.action import (
     Result,
     rule_key,
 )
+from ruleweir.records.schema.columns import Column
 from ruleweir_actions.files.action import Draft, FileWritingAction, Plan
-from ruleweir_actions.parquet.columns import Column
 from ruleweir_actions.parquet.settings import ParquetSettings
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
     def _write_partitions(
         self, context: Context, batch: Batch, reading: "Pass"
     ) -> tuple[list[Draft], dict[str, Any]]:
-        from ruleweir_actions.parquet.partitions import Sorter
+        from ruleweir.records.partitioning.sorter import Sorter
 
         parts = self.settings.partition_by
         with context.state.scratch() as scratch:

@@ -6,11 +6,11 @@ from itertools import islice
 import msgspec
 
 from ruleweir.action import SharedState
+from ruleweir.records.json.layout import Layout
+from ruleweir.records.schema import arrays
+from ruleweir.records.schema.columns import RESCUED, Column, Schema
+from ruleweir.records.schema.declared import declare
 from ruleweir_actions.files.filesystem import FileSystem
-from ruleweir_actions.parquet import arrays
-from ruleweir_actions.parquet.columns import RESCUED, Column, Schema
-from ruleweir_actions.parquet.declared import declare
-from ruleweir_actions.parquet.layout import Layout
 from ruleweir_actions.parquet.stored_files import data_files, open_parquet
 
 _FILES_SAMPLED = 100

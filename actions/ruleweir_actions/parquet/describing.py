@@ -9,10 +9,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ruleweir.action import ColumnInfo, NeedsAttention
+from ruleweir.records.partitioning.spec import NULL, Part
+from ruleweir.records.schema.cells import MOST_IN_A_TABLE
+from ruleweir.records.schema.columns import RESCUED, UNWRITTEN, Column, quoted
 from ruleweir_actions.files.filesystem import FileSystem
-from ruleweir_actions.parquet.cells import MOST_IN_A_TABLE
-from ruleweir_actions.parquet.columns import RESCUED, UNWRITTEN, Column, quoted
-from ruleweir_actions.parquet.partition_spec import NULL, Part
 from ruleweir_actions.parquet.stored_files import batches, data_files, open_parquet
 
 _MOST_BYTES = 128 * 2**20

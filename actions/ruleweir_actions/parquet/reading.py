@@ -8,15 +8,16 @@ import msgspec
 import pyarrow as pa
 
 from ruleweir.action import Chunk, NeedsAttention
-from ruleweir_actions.parquet import arrays, documents
-from ruleweir_actions.parquet.columns import METADATA, Column
-from ruleweir_actions.parquet.convert import Conversion
-from ruleweir_actions.parquet.layout import Layout
-from ruleweir_actions.parquet.rows import Rows, Verdicts, in_order
+from ruleweir.records.json import documents
+from ruleweir.records.json.conversion import Conversion
+from ruleweir.records.json.layout import Layout
+from ruleweir.records.rows import Rows, Verdicts, in_order
+from ruleweir.records.schema import arrays
+from ruleweir.records.schema.columns import METADATA, Column
 from ruleweir_actions.parquet.settings import ParquetSettings
 
 if TYPE_CHECKING:
-    from ruleweir_actions.protobuf.reader import ProtobufReader
+    from ruleweir.records.protobuf.reader import ProtobufReader
 
 _NO_PROTO_FILE = 'To read it as protobuf, give the action a "protoFile".'
 _JSON_STARTS = (b"{", b"[", documents.BOM)
@@ -37,7 +38,7 @@ class Reader:
             if descriptor and (
                 self._protobuf is None or self._protobuf.descriptor is not descriptor
             ):
-                from ruleweir_actions.protobuf.reader import ProtobufReader
+                from ruleweir.records.protobuf.reader import ProtobufReader
 
                 self._protobuf = ProtobufReader(descriptor)
         except ValueError as error:

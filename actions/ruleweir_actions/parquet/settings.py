@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from ruleweir.action import Duration, OneOrMore, RulePath, Whole, choice, fault
+from ruleweir.records.partitioning.spec import Parts
+from ruleweir.records.schema.columns import METADATA
+from ruleweir.records.schema.declared import read_declaration
 from ruleweir_actions.files.settings import FileSettings
-from ruleweir_actions.parquet.columns import METADATA
-from ruleweir_actions.parquet.declared import read_declaration
-from ruleweir_actions.parquet.partition_spec import Parts
 
 if TYPE_CHECKING:
     from google.protobuf.descriptor import Descriptor
@@ -61,7 +61,7 @@ class ParquetSettings(FileSettings):
     def descriptor(self) -> "Descriptor | None":
         if self.proto_file is None:
             return None
-        from ruleweir_actions.protobuf.descriptors import load_descriptor
+        from ruleweir.records.protobuf.descriptors import load_descriptor
 
         return load_descriptor(self.proto_file, self.proto_message, self.proto_path)
 

@@ -9,8 +9,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ruleweir.records.schema.cells import MOST_IN_A_TABLE
 from ruleweir_actions.files.filesystem import Entry, FileSystem
-from ruleweir_actions.parquet.cells import MOST_IN_A_TABLE
 
 _MARK = b"ruleweir"
 _WHOLE_BELOW = 256 * 1024

@@ -12,9 +12,9 @@ import msgspec
 import pyarrow as pa
 
 from ruleweir.action import Cancelled, Context, NeedsAttention
+from ruleweir.records.schema import arrays
 from ruleweir_actions.files.action import DRAFT_PREFIX, FileWritingAction
 from ruleweir_actions.files.filesystem import Entry
-from ruleweir_actions.parquet import arrays
 from ruleweir_actions.parquet.encoder import Encoder
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, batches, open_parquet, own_file

@@ -8,8 +8,8 @@ from google.protobuf import descriptor_pool, message_factory, timestamp_pb2, wra
 from google.protobuf.descriptor import FieldDescriptor as F
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from ruleweir_actions.protobuf.reader import ProtobufReader
-from tests.unit.test_protobuf import expected_row, fill
+from ruleweir.records.protobuf.reader import ProtobufReader
+from tests.records.protobuf.test_reader import expected_row, fill
 
 SCALARS = [kind for kind in range(1, 19) if kind not in (F.TYPE_GROUP, F.TYPE_MESSAGE, F.TYPE_ENUM)]
 MAP_KEYS = [kind for kind in SCALARS if kind not in (F.TYPE_FLOAT, F.TYPE_DOUBLE, F.TYPE_BYTES)]

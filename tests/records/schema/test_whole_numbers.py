@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.test_convert import run
+from tests.records.json.test_conversion import run
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ruleweir_actions.parquet.columns import (
+from ruleweir.records.json.documents import is_unicode
+from ruleweir.records.schema.columns import (
     DEEPEST,
     EXACT,
     LONGEST_NAME,
@@ -11,8 +12,7 @@ from ruleweir_actions.parquet.columns import (
     Column,
     Schema,
 )
-from ruleweir_actions.parquet.documents import is_unicode
-from ruleweir_actions.parquet.fitting import scalar_kind, whole_number
+from ruleweir.records.schema.fitting import scalar_kind, whole_number
 
 
 class Learner:

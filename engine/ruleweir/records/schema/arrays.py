@@ -6,8 +6,8 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleweir_actions.parquet.columns import Column
-from ruleweir_actions.parquet.fitting import FIRST_MICRO, LAST_MICRO, MICROS_PER, UNIT_BELOW
+from ruleweir.records.schema.columns import Column
+from ruleweir.records.schema.fitting import FIRST_MICRO, LAST_MICRO, MICROS_PER, UNIT_BELOW
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _PLAIN = {

@@ -14,8 +14,8 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
-from ruleweir_actions.parquet.cells import MOST_IN_A_ROW
-from ruleweir_actions.parquet.columns import Column
+from ruleweir.records.schema.cells import MOST_IN_A_ROW
+from ruleweir.records.schema.columns import Column
 
 DEEPEST_PARSED = 100
 """Google's parser has this limit, which does not count the outermost message."""

@@ -7,7 +7,7 @@ in a list, for every column of that list: three bytes of JSON can stand for a th
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ruleweir_actions.parquet.columns import Column
+from ruleweir.records.schema.columns import Column
 
 MOST_IN_A_ROW = 20_000_000
 MOST_IN_A_TABLE = 2_000_000

@@ -14,8 +14,8 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
 
-from ruleweir_actions.parquet import arrays
-from ruleweir_actions.parquet.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column
+from ruleweir.records.schema import arrays
+from ruleweir.records.schema.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column
 
 RECURSION = 4
 """How many levels of a recursive type become columns. What lies deeper is kept as bytes."""

@@ -14,14 +14,14 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleweir.action import BadMessage
-from ruleweir_actions.parquet import documents
-from ruleweir_actions.parquet.cells import MOST_IN_A_ROW
-from ruleweir_actions.parquet.columns import RESCUED, Schema
-from ruleweir_actions.parquet.fitting import Misfits, fit
-from ruleweir_actions.parquet.layout import Layout
-from ruleweir_actions.parquet.learning import Learner
-from ruleweir_actions.parquet.rows import Rows, Verdicts
+from ruleweir.errors import BadMessage
+from ruleweir.records.json import documents
+from ruleweir.records.json.layout import Layout
+from ruleweir.records.rows import Rows, Verdicts
+from ruleweir.records.schema.cells import MOST_IN_A_ROW
+from ruleweir.records.schema.columns import RESCUED, Schema
+from ruleweir.records.schema.fitting import Misfits, fit
+from ruleweir.records.schema.inference import Learner
 
 NewFields = Literal["add", "rescue", "reject"]
 # Each costs memory of its own, however few bytes it is.

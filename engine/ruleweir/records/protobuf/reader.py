@@ -15,11 +15,11 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
-from ruleweir_actions.parquet.cells import MOST_IN_A_ROW
-from ruleweir_actions.parquet.columns import UNKNOWN, Column
-from ruleweir_actions.parquet.rows import Rows
-from ruleweir_actions.protobuf.cells import DEEPEST_PARSED, NestedCells, TooManyCells
-from ruleweir_actions.protobuf.shapes import Twin
+from ruleweir.records.protobuf.cells import DEEPEST_PARSED, NestedCells, TooManyCells
+from ruleweir.records.protobuf.shapes import Twin
+from ruleweir.records.rows import Rows
+from ruleweir.records.schema.cells import MOST_IN_A_ROW
+from ruleweir.records.schema.columns import UNKNOWN, Column
 
 
 class ProtobufReader:

@@ -5,8 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ruleweir.action import NeedsAttention, fault, refuse, shown, suggest
-from ruleweir_actions.parquet.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column, Kind, Schema
+from ruleweir.errors import NeedsAttention
+from ruleweir.records.schema.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column, Kind, Schema
+from ruleweir.tolerant import fault, refuse, shown, suggest
 
 _PLAIN: dict[str, Kind] = {
     "string": "string",

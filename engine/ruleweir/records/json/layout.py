@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from ruleweir_actions.parquet import arrays
-from ruleweir_actions.parquet.cells import Cells
-from ruleweir_actions.parquet.columns import EXACT, OWN_NAMES, RESCUED, Column, Schema
-from ruleweir_actions.parquet.fitting import DATE
+from ruleweir.records.schema import arrays
+from ruleweir.records.schema.cells import Cells
+from ruleweir.records.schema.columns import EXACT, OWN_NAMES, RESCUED, Column, Schema
+from ruleweir.records.schema.fitting import DATE
 
 _first_byte, _last_byte = itemgetter(0), itemgetter(-1)
 _ISO_TIME = (

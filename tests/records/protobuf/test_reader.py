@@ -13,11 +13,11 @@ from google.protobuf.descriptor import FieldDescriptor as F
 from google.protobuf.message import DecodeError
 
 from ruleweir.errors import InvalidRule
+from ruleweir.records.protobuf import descriptors
+from ruleweir.records.protobuf.reader import ProtobufReader
+from ruleweir.records.protobuf.shapes import RECURSION
 from ruleweir.rules.files import load_document, load_file
 from ruleweir_actions.parquet.action import ParquetAction
-from ruleweir_actions.protobuf import descriptors
-from ruleweir_actions.protobuf.reader import ProtobufReader
-from ruleweir_actions.protobuf.shapes import RECURSION
 from tests.support.actions import Bodies, MemoryState, context
 from tests.support.rules import CASES, parquet, rule
 

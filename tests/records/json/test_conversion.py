@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruleweir.action import BadMessage
-from ruleweir_actions.parquet import documents
-from ruleweir_actions.parquet.columns import Schema
-from ruleweir_actions.parquet.convert import Conversion
-from ruleweir_actions.parquet.declared import declare, read_declaration
-from ruleweir_actions.parquet.fitting import to_micros
-from ruleweir_actions.parquet.layout import Layout
-from ruleweir_actions.parquet.learning import Learner
+from ruleweir.records.json import documents
+from ruleweir.records.json.conversion import Conversion
+from ruleweir.records.json.layout import Layout
+from ruleweir.records.schema.columns import Schema
+from ruleweir.records.schema.declared import declare, read_declaration
+from ruleweir.records.schema.fitting import to_micros
+from ruleweir.records.schema.inference import Learner
 
 keys = st.sampled_from(["a", "A", "b", "c", "", "a/b", "~", "_rescued", 'q"', "é", "\ud800"])
 edges = [2**53 - 1, 2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63), 2**63, 10**30]

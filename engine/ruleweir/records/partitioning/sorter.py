@@ -9,11 +9,12 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleweir.action import NeedsAttention
-from ruleweir_actions.parquet import arrays, documents
-from ruleweir_actions.parquet.columns import RESCUED
-from ruleweir_actions.parquet.fitting import pointer, to_micros
-from ruleweir_actions.parquet.partition_spec import Part, can_name_a_directory
+from ruleweir.errors import NeedsAttention
+from ruleweir.records.json import documents
+from ruleweir.records.partitioning.spec import Part, can_name_a_directory
+from ruleweir.records.schema import arrays
+from ruleweir.records.schema.columns import RESCUED
+from ruleweir.records.schema.fitting import pointer, to_micros
 
 MOST_PARTITIONS = 50_000
 _HELD_BYTES = 32 * 2**20

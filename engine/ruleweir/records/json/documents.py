@@ -3,7 +3,7 @@
 import json
 from typing import Any, NoReturn
 
-from ruleweir.action import BadMessage
+from ruleweir.errors import BadMessage
 
 DEEPEST = 256
 BOM = b"\xef\xbb\xbf"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ruleweir_actions.protobuf.descriptors import load_descriptor
-from ruleweir_actions.protobuf.reader import ProtobufReader
+from ruleweir.records.protobuf.descriptors import load_descriptor
+from ruleweir.records.protobuf.reader import ProtobufReader
 
 PROTO = """
 syntax = "proto2";

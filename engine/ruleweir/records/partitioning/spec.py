@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from ruleweir.action import ActionSettings, choice, fault, shown, to_millis
+from ruleweir.model import to_millis
+from ruleweir.tolerant import Tolerant, fault, shown
+from ruleweir.values import choice
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 _LONGEST_VALUE = 180
@@ -22,7 +24,7 @@ _FORMATS = {
 _LENGTHS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
 
 
-class Part(ActionSettings):
+class Part(Tolerant):
     """One level of directories: a field's value, or a time."""
 
     field: str = Field("", description="A field. Dots lead into objects.")

@@ -1,0 +1,1 @@
+"""JSON bodies to records and to Arrow, with types that are inferred or declared."""

@@ -1,0 +1,1 @@
+"""Dividing rows among Hive-style partitions."""
