@@ -24,6 +24,10 @@ class NeedsAttention(RuleweirError):
     """A fault that waiting will not cure. It uses up `retries`, then the batch is parked."""
 
 
+class Expired(NeedsAttention):
+    """The target has dropped what `prepare` left there, so the batch is prepared again."""
+
+
 class Cancelled(RuleweirError):
     """The attempt was cancelled or ran out of time, and the engine no longer waits for it."""
 

@@ -25,7 +25,7 @@ from ruleweir.action.progress import Progress, Resumable
 from ruleweir.bodies import as_key, read_json, unzip, unzipped, write_json
 from ruleweir.envelope import forwarded_properties, json_properties
 from ruleweir.environment import mask
-from ruleweir.errors import BadMessage, Cancelled, NeedsAttention, Unavailable, describe
+from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable, describe
 from ruleweir.expressions import MESSAGE_NAMES, Scope, path_expression, scope_reader
 from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis
 from ruleweir.templates import Template, as_text, in_json, in_line, in_url, required
@@ -60,6 +60,7 @@ __all__ = [
     "Dataset",
     "Duration",
     "Event",
+    "Expired",
     "Failure",
     "Message",
     "NeedsAttention",
