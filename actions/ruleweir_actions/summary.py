@@ -67,6 +67,7 @@ class SummaryAction(Action[SummarySettings]):
 
     Settings = SummarySettings
     takes_rows = True
+    gives_rows = True
     splits_by_key = False
 
     def __init__(self, settings: SummarySettings) -> None:

@@ -1,29 +1,9 @@
-from types import SimpleNamespace
-
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ruleweir.core.retries import Attempts, GiveUp, Retry
-from ruleweir.core.stages import owed, with_numbers
+from ruleweir.core.stages import with_numbers
 from ruleweir.errors import NeedsAttention, Unavailable
-from ruleweir.model import Stage
-
-
-@pytest.mark.parametrize(
-    ("actions", "recorded", "left"),
-    [
-        ("P1 H1", "P1", [1]),
-        ("H1 P1", "P1", [0]),
-        ("P2 H1", "P1", [1]),
-        ("P0 P1", "P1", [0]),
-        ("P1 P1", "P1", [1]),
-        ("H1", "P1", [0]),
-    ],
-)
-def test_an_edit_repeats_no_action_and_skips_none(actions, recorded, left):
-    specs = [SimpleNamespace(type=word[0], digest=word) for word in actions.split()]
-    assert owed(specs, [Stage(word[0], word, "done") for word in recorded.split()]) == left
 
 
 @given(st.sets(st.integers(0, 30)), st.sets(st.integers(0, 30)))

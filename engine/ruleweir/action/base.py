@@ -1,5 +1,6 @@
 """The classes that actions derive from."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Hashable, Sequence
 from dataclasses import replace
@@ -19,6 +20,10 @@ class ActionSettings(Tolerant):
 
 
 S = TypeVar("S", bound=ActionSettings)
+_ADDRESS_FIELDS = (
+    *("url", "path", "s3_endpoint", "table", "table_schema"),
+    *("exchange", "topic", "to", "command", "function"),
+)
 
 
 class Action(ABC, Generic[S]):
@@ -37,6 +42,8 @@ class Action(ABC, Generic[S]):
     """Call `follow_up`."""
     takes_rows: ClassVar[bool] = False
     """In a run with no messages, give it the payload as its batch."""
+    gives_rows: ClassVar[bool] = False
+    """Its results have `hands_on`. If it is skipped, so is the action that would get its rows."""
     splits_by_key: ClassVar[bool] = True
     """Under order by key, it may be called for several parts of one batch at once."""
     default_retries: ClassVar[int] = 3
@@ -71,6 +78,17 @@ class Action(ABC, Generic[S]):
     def target(cls, settings: S) -> Hashable:
         """What `check` depends on. Equal targets are checked once. With None, all parameters."""
         return None
+
+    @classmethod
+    def destination(cls, settings: S) -> str:
+        """Where its output goes, so that finished work is not repeated after an edit.
+
+        By default this is made of the parameters with the usual names, such as `url` and `table`,
+        less any login. If it is empty, any edit makes this a new action for the unfinished runs.
+        """
+        found = (getattr(settings, name, None) for name in _ADDRESS_FIELDS)
+        address = " ".join(str(value).rstrip("/") for value in found if value)
+        return re.sub(r"://[^/\s]*@", "://", address)
 
     def close(self) -> None:
         """Release connections. Called when the rule changes or the engine stops."""

@@ -125,6 +125,8 @@ class Stage(Struct, frozen=True, omit_defaults=True):
     """The action's text while it is prepared, since an edit must not redirect the commit."""
     seconds: float = 0
     hands_on: bool = False
+    likeness: str = ""
+    """Finds this action again after an edit has changed its digest. See `core.stages`."""
 
 
 class Run(Struct, frozen=True, gc=False, omit_defaults=True):

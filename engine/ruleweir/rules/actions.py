@@ -21,6 +21,11 @@ from ruleweir.tolerant import Tolerant, Written, fault, fold, look_up, refuse, s
 from ruleweir.values import Jmespath, PositiveDuration, Whole
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
+_SELECTING = ("when", "select")
+
+
+def _hash(value: Any) -> str:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=6).hexdigest()
 
 
 def _installed(written: str) -> str:
@@ -105,11 +110,22 @@ class ActionSpec(Tolerant):
 
     @cached_property
     def digest(self) -> str:
-        text = json.dumps(
-            [self.model_dump(include={"type", "parameter", "when", "select"}), self._base],
-            sort_keys=True,
-        )
-        return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+        return _hash([self.model_dump(include={"type", "parameter", *_SELECTING}), self._base])
+
+    @cached_property
+    def destination(self) -> str:
+        """A hash of its type and of where its output goes. Empty if that is not known."""
+        address = action_class(self.type).destination(self.settings())
+        return address and _hash([self.type, address])
+
+    @cached_property
+    def selection(self) -> str:
+        """A hash of the keys that choose and shape what it gets."""
+        return _hash(self.model_dump(include={*_SELECTING}))
+
+    @property
+    def gives_rows(self) -> bool:
+        return action_class(self.type).gives_rows
 
     def stored(self) -> dict[str, Any]:
         """What `restored` builds this action again from. It holds no resolved value."""

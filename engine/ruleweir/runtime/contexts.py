@@ -1,6 +1,7 @@
 """What an action is told about its run."""
 
 import threading
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from ruleweir.action import Context, Failure, Result
 from ruleweir.environment import unseal
-from ruleweir.model import Run, to_datetime
+from ruleweir.model import Run, Stage, to_datetime
 from ruleweir.rules.datasets import open_dataset
 from ruleweir.runtime.workplace import Workplace
 
@@ -21,7 +22,9 @@ def context_for(
     failure: Failure | None = None,
     step: str = "",
     behind: bool = False,
+    earlier: Sequence[Stage] | None = None,
 ) -> Context:
+    """`earlier` has the stages of the actions before this one. By default, all that are done."""
     done, given, rule = (
         [stage for stage in run.stages if stage.state == "done"],
         run.given,
@@ -42,7 +45,10 @@ def context_for(
         events=tuple(replace(event, path=unseal(event.path)) for event in given.events),
         owner=rule.owner,
         callback_reference=rule.callback_reference,
-        results=tuple(Result(stage.text, data=unseal(stage.data)) for stage in done),
+        results=tuple(
+            Result(stage.text, data=unseal(stage.data), hands_on=stage.hands_on)
+            for stage in (done if earlier is None else earlier)
+        ),
         failure=failure,
         open_dataset=partial(open_dataset, place.services.store, place.services.notices, cancelled),
         behind=behind,

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from ruleweir import log
 from ruleweir.action import Failure, Prepared, Result, TwoPhaseAction
 from ruleweir.core.retries import Attempts, GiveUp, Retry
-from ruleweir.core.stages import owed, with_numbers
+from ruleweir.core.stages import likeness, owed, with_numbers
 from ruleweir.environment import mask, seal
 from ruleweir.errors import NeedsAttention, RuleweirError, describe
 from ruleweir.model import Change, Progress, Run, RunStatus, Stage
@@ -20,7 +20,7 @@ from ruleweir.runtime.batch import DeadLetters
 from ruleweir.runtime.contexts import context_for
 from ruleweir.runtime.failover import fail_over
 from ruleweir.runtime.services import pause
-from ruleweir.runtime.step import perform
+from ruleweir.runtime.step import Step, perform
 from ruleweir.runtime.turns import Turn
 from ruleweir.runtime.workplace import Workplace
 
@@ -87,8 +87,10 @@ class Execution:
         try:
             if not self._is_settled and (change := await self._settle()):
                 return change
-            spec = self._next_action()
-            return await self._step(spec, edited) if spec else self._finished(self.run, Change())
+            if (step := self._next_step()) is None:
+                return self._finished(self.run, Change())
+            spec = step.spec
+            return await self._step(step, edited)
         except Exception as error:
             self._release()
             self._interruptible = asyncio.current_task()
@@ -116,21 +118,25 @@ class Execution:
             self._has_lock = False
             self._place.state_lock.release()
 
-    def _next_action(self) -> ActionSpec | None:
+    def _next_step(self) -> Step | None:
         actions, run = self._place.rule.actions, self.run
         if not (prepared := run.prepared):
             has_rows = run.stages and run.stages[-1].hands_on
             if run.messages and not (run.kept or has_rows or self._place.rule.plan):
                 return None  # Only its messages made this run, and none is left.
-            return next((actions[at] for at in owed(actions, self.run.stages)), None)
+            at = next(iter(owed(actions, run.stages)), None)
+            return None if at is None else Step(actions[at], actions, at, likeness(actions, at))
+        for at, spec in enumerate(actions):
+            if spec.digest == prepared.digest:
+                return Step(spec, actions, at, prepared.likeness)
         try:
-            current = (spec for spec in actions if spec.digest == prepared.digest)
-            return next(current, None) or ActionSpec.restored(prepared.spec or {})
+            return Step(ActionSpec.restored(prepared.spec or {}), actions, None, prepared.likeness)
         except ValidationError as error:
             raise NeedsAttention(str(faults_of(error, "the prepared action")[0])) from None
 
-    async def _step(self, spec: ActionSpec, edited: asyncio.Event) -> Change | None:
-        place, prepared = self._place, self.run.prepared
+    async def _step(self, step: Step, edited: asyncio.Event) -> Change | None:
+        place, prepared, spec = self._place, self.run.prepared, step.spec
+        earlier = step.earlier(self.run)
         async with place.instances.using(spec) as action:
             may_go_ahead = isinstance(action, TwoPhaseAction) and not self.run.stages
             if self._turn and not self._turn.is_set() and not may_go_ahead:
@@ -141,7 +147,9 @@ class Execution:
                 await place.state_lock.acquire(everywhere=place.is_one_of_many)
                 self._has_lock = True
             behind = action.keeps_state and place.is_behind(self.run)
-            context = context_for(place, self.run, repeated=self._repeated, behind=behind)
+            context = context_for(
+                place, self.run, repeated=self._repeated, behind=behind, earlier=earlier
+            )
             self._interruptible = None if prepared else self._interruptible
             began = time.perf_counter()
             answer = await perform(place, self.run, spec, action, context, self._lanes_done)
@@ -150,25 +158,16 @@ class Execution:
         if not place.troubled:
             place.health.clear("action")
         seconds = round(time.perf_counter() - began + (prepared.seconds if prepared else 0), 4)
-        return self._answered(spec, answer, seconds)
+        return self._answered(step, answer, seconds)
 
-    def _answered(self, spec: ActionSpec, answer: Result | Prepared, seconds: float) -> Change:
-        place, run, change = self._place, self.run, Change()
+    def _answered(self, step: Step, answer: Result | Prepared, seconds: float) -> Change:
+        place, run, spec, change = self._place, self.run, step.spec, Change()
+        stage = Stage(spec.type, spec.digest, "done", seconds=seconds, likeness=step.likeness)
         if isinstance(answer, Prepared):
-            stage = Stage(
-                spec.type, spec.digest, "prepared", "", answer.data, spec.stored(), seconds
-            )
+            stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored())
         else:
-            stage = Stage(
-                spec.type,
-                spec.digest,
-                "done",
-                answer.text,
-                answer.data and seal(answer.data),
-                None,
-                seconds,
-                answer.hands_on,
-            )
+            data = answer.data and seal(answer.data)
+            stage = replace(stage, text=answer.text, data=data, hands_on=answer.hands_on)
             change.saves.update(answer.saves)
             change.progress.append(Progress(run.rule, actions=1, action_ms=round(seconds * 1000)))
             if answer.partitions:

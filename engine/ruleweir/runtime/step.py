@@ -3,13 +3,14 @@
 import asyncio
 import threading
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ruleweir.action import Action, Batch, Bodies, Context, Prepared, Result
+from ruleweir.core.stages import matched
 from ruleweir.errors import NeedsAttention
-from ruleweir.model import Run
+from ruleweir.model import Run, Stage
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.attempt import attempt, checked, shorten
@@ -17,7 +18,22 @@ from ruleweir.runtime.batch import SpooledBatch
 from ruleweir.runtime.views import split
 from ruleweir.runtime.workplace import Workplace
 
-_NO_MATCH = "skipped: nothing matched its condition"
+_NO_MATCH = "nothing matched its condition"
+
+
+class Step(NamedTuple):
+    """The action that a run performs next, in the rule as it was when the action was chosen."""
+
+    spec: ActionSpec
+    actions: tuple[ActionSpec, ...]
+    at: int | None
+    """Its position. None for prepared work whose action an edit has changed or removed."""
+    likeness: str
+
+    def earlier(self, run: Run) -> list[Stage]:
+        """The finished stages of the actions before it, in the rule's order."""
+        stages = matched(self.actions, run.stages)[: self.at]
+        return [stage for stage in stages if stage and stage.state == "done"]
 
 
 async def perform(
@@ -37,11 +53,13 @@ async def perform(
         return checked(
             await attempt(services, action, context, spooled, prepared, spec.timeout), spooled
         )
+    if context.results and context.results[-1].hands_on and context.results[-1].data is None:
+        return skipped(spec, "the action that gives it rows was skipped")
     rows = _rows_instead(run, action, context)
     source = spooled if rows is None else rows
     in_lanes = rule.order_key and rule.instances > 1 and action.splits_by_key and source is spooled
     if not len(source) and spec.when and not spec.when.holds({"body": context.payload}):
-        return Result(_NO_MATCH)
+        return skipped(spec, _NO_MATCH)
     if len(source) and (spec.when or spec.select or in_lanes):
         key = rule.order_key if in_lanes else None
         views, unread = await services.in_worker(split, source, spec, key, rule.instances)
@@ -54,7 +72,7 @@ async def perform(
         elif views:
             answer = await attempt(services, action, context, views[1], None, spec.timeout)
         else:
-            answer = Result(_NO_MATCH)
+            answer = skipped(spec, _NO_MATCH)
         answer = replace(answer, rejected={**unread, **answer.rejected})
     else:
         answer = await attempt(services, action, context, source, None, spec.timeout)
@@ -66,8 +84,13 @@ async def perform(
     return checked(answer, spooled)
 
 
+def skipped(spec: ActionSpec, why: str) -> Result:
+    """An action that expects this one's rows must not get the messages in their place."""
+    return Result(f"skipped: {why}", hands_on=spec.gives_rows)
+
+
 def _rows_instead(run: Run, action: Action[Any], context: Context) -> Batch | None:
-    if run.stages and run.stages[-1].hands_on:
+    if context.results and context.results[-1].hands_on:
         return Bodies.of(context.results[-1].data)
     if action.takes_rows and not run.messages and context.payload is not None:
         return Bodies.of(context.payload)
