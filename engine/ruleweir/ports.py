@@ -25,6 +25,7 @@ from ruleweir.model import (
     Outgoing,
     Position,
     Resting,
+    Run,
     Seat,
     SpoolTotals,
     StoredRule,
@@ -164,6 +165,8 @@ class Store(SharedState, Protocol):
     def settled_until(self, rule: str, but: Seat) -> int | None: ...
 
     def forget_identities(self) -> None: ...
+
+    def run(self, run_id: str) -> Run | None: ...
 
     def newest_run_id(self) -> str: ...
 

@@ -179,6 +179,10 @@ class LetterView(Struct, frozen=True):
     properties: dict[str, Any]
     body: str
     body_encoding: Literal["text", "base64"]
+    action: str | None = None
+    """The type of the action that refused it, if one did."""
+    action_index: int | None = None
+    """That action's place in the rule's `actions` at the time, from 0."""
 
 
 class LetterCount(Struct, frozen=True):

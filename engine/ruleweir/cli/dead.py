@@ -26,6 +26,7 @@ from ruleweir.cli.output import (
 )
 from ruleweir.cli.runs import KEPT
 from ruleweir.errors import Refused
+from ruleweir.replies import LetterView
 
 group = Group(help="Look at, replay or purge dead letters.")
 
@@ -40,6 +41,11 @@ _ids_option = option(
     multiple=True,
     help="Only this one. May be repeated.",
 )
+
+
+def _refuser(letter: LetterView) -> str:
+    place = "" if letter.action_index is None else f"actions[{letter.action_index}] "
+    return place + (letter.action or "")
 
 
 @group.command("list")
@@ -59,9 +65,16 @@ def list_letters(
     if as_json:
         return print_json(page)
     print_table(
-        ["ID", "RULE", "ARRIVED (UTC)", "REASON", "BODY"],
+        ["ID", "RULE", "ARRIVED (UTC)", "REFUSED BY", "REASON", "BODY"],
         (
-            [str(one.id), one.rule, short_time(one.arrived_at), one.reason[:100], one.body[:60]]
+            [
+                str(one.id),
+                one.rule,
+                short_time(one.arrived_at),
+                _refuser(one),
+                one.reason[:100],
+                one.body[:60],
+            ]
             for one in page.items
         ),
     )
@@ -102,7 +115,7 @@ def export(rule: str | None, run: str, ids: tuple[int, ...], state: Path, server
 @state_option
 @server_option
 def replay(rule: str, run: str, ids: tuple[int, ...], state: Path, server: str) -> None:
-    """Send dead letters through the rule as it is now. They join its open window."""
+    """Send dead letters to the actions that have not finished with them, in the open window."""
     with service_at(state, server) as service:
         chosen = service.count_letters(rule, run=run, ids=ids)
         receipt = service.replay(rule, run=run, ids=ids, last=chosen.last)

@@ -40,6 +40,7 @@ from ruleweir.model.records import (
     Stage,
     StoredRule,
 )
+from ruleweir.model.refusals import Finished, Refusal, note_of
 from ruleweir.model.stamps import RunIds, first_id_at, rule_key, to_datetime, to_iso, to_millis
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "Command",
     "DeadLetter",
     "Event",
+    "Finished",
     "Gauge",
     "Given",
     "Group",
@@ -76,6 +78,7 @@ __all__ = [
     "Outgoing",
     "Position",
     "Progress",
+    "Refusal",
     "Resting",
     "Run",
     "RunIds",
@@ -90,6 +93,7 @@ __all__ = [
     "Topology",
     "Worker",
     "first_id_at",
+    "note_of",
     "rule_key",
     "to_datetime",
     "to_iso",

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from ruleweir.model.events import NOTHING_GIVEN, Event, Given, Memory, Subject
 from ruleweir.model.messages import Position
 from ruleweir.model.nodes import Gauge, Offer
+from ruleweir.model.refusals import Refusal, note_of
 
 
 class Lifecycle(StrEnum):
@@ -199,6 +200,11 @@ class DeadLetter(NamedTuple):
     def has_its_bytes(self) -> bool:
         """False for a message whose spool record was damaged."""
         return bool(self.arrived_at)
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """None if it was refused before it reached an action, or was stored with no note."""
+        return Refusal.decoded(note_of(self.envelope))
 
 
 class LetterQuery(Struct, frozen=True):

@@ -2,13 +2,14 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 from ruleweir import envelope
 from ruleweir.action import Batch
 from ruleweir.environment import mask
 from ruleweir.errors import Cancelled
-from ruleweir.model import Chunk, DeadLetter, Run
+from ruleweir.model import Chunk, DeadLetter, Run, note_of
 from ruleweir.ports import Spool
 
 _LONGEST_REASON = 1000
@@ -71,7 +72,11 @@ class SpooledBatch(Batch):
 class DeadLetters:
     """Rejected messages with their bytes, read from the spool each time that they are needed."""
 
-    def __init__(self, spool: Spool, run: Run, reasons: Mapping[int, str]) -> None:
+    def __init__(
+        self, spool: Spool, run: Run, reasons: Mapping[int, str], renote: Callable[[bytes], bytes]
+    ) -> None:
+        """`renote` makes a letter's note from the one that its message had, which may be empty."""
+        self._renote = cache(renote)
         self._spool = spool
         self._run = run
         self._reasons = reasons
@@ -89,4 +94,6 @@ class DeadLetters:
 
     def _letter(self, number: int, body: bytes, wrapping: bytes, arrived_at: int) -> DeadLetter:
         reason = mask(str(self._reasons[number]))[:_LONGEST_REASON]
+        before = note_of(wrapping)
+        wrapping = wrapping.removesuffix(before) + self._renote(before)
         return DeadLetter(self._run.rule, self._run.id, number, reason, body, wrapping, arrived_at)

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 from pydantic import ValidationError
@@ -19,6 +21,7 @@ from ruleweir.runtime.attempt import shorten
 from ruleweir.runtime.batch import DeadLetters
 from ruleweir.runtime.contexts import context_for
 from ruleweir.runtime.failover import fail_over
+from ruleweir.runtime.replay import finished_with, refusal_note, replayed_in
 from ruleweir.runtime.services import pause
 from ruleweir.runtime.step import Step, perform
 from ruleweir.runtime.turns import Turn
@@ -38,6 +41,7 @@ class Execution:
         self._repeated = resumed
         self._attempts = Attempts()
         self._lanes_done: dict[str, Result] = {}
+        self._replayed: Mapping[bytes, Sequence[int]] | None = None
         self._has_lock = False
         self._is_settled = not (place.services.store.is_shared and run.messages and not run.stages)
         self._ending: RunStatus | None = None
@@ -87,6 +91,8 @@ class Execution:
         try:
             if not self._is_settled and (change := await self._settle()):
                 return change
+            if self._replayed is None:
+                self._replayed = await replayed_in(self._place, self.run)
             if (step := self._next_step()) is None:
                 return self._finished(self.run, Change())
             spec = step.spec
@@ -136,7 +142,7 @@ class Execution:
 
     async def _step(self, step: Step, edited: asyncio.Event) -> Change | None:
         place, prepared, spec = self._place, self.run.prepared, step.spec
-        earlier = step.earlier(self.run)
+        earlier, left_out = step.earlier(self.run), finished_with(step, self._replayed or {})
         async with place.instances.using(spec) as action:
             may_go_ahead = isinstance(action, TwoPhaseAction) and not self.run.stages
             if self._turn and not self._turn.is_set() and not may_go_ahead:
@@ -152,7 +158,9 @@ class Execution:
             )
             self._interruptible = None if prepared else self._interruptible
             began = time.perf_counter()
-            answer = await perform(place, self.run, spec, action, context, self._lanes_done)
+            answer = await perform(
+                place, self.run, spec, action, context, self._lanes_done, left_out
+            )
         self._attempts, self._lanes_done = Attempts(), {}
         place.troubled.discard(self.run.id)
         if not place.troubled:
@@ -173,7 +181,8 @@ class Execution:
             if answer.partitions:
                 change.events += place.announce_partitions(run, answer.partitions)
         if answer.rejected and place.spool:
-            change.dead_letters.append(DeadLetters(place.spool, run, answer.rejected))
+            renote = partial(refusal_note, step, run)
+            change.dead_letters.append(DeadLetters(place.spool, run, answer.rejected, renote))
             first, count = next(iter(answer.rejected.values())), len(answer.rejected)
             log.warning(
                 "run.dead_letters", rule=place.rule.name, run=run.id, count=count, first=first

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ruleweir.action import Action, Batch, Bodies, Context, Prepared, Result
-from ruleweir.core.stages import matched
+from ruleweir.core.stages import matched, with_numbers
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Run, Stage
 from ruleweir.rules.actions import ActionSpec
@@ -43,9 +44,15 @@ async def perform(
     action: Action[Any],
     context: Context,
     lanes_done: dict[str, Result],
+    left_out: Sequence[int],
 ) -> Result | Prepared:
-    """`lanes_done` outlives the attempt, so that one lane's outage repeats no other's work."""
+    """Call the action with the run's messages, less those whose numbers are in `left_out`.
+
+    `lanes_done` outlives the attempt, so that one lane's outage repeats no other's work.
+    """
     services, rule = place.services, place.rule
+    if left_out:
+        run = msgspec.structs.replace(run, dead=with_numbers(run.dead, left_out))
     spooled = SpooledBatch(
         place.spool, run, context.cancelled, one_by_one=isinstance(rule.schedule, Immediate)
     )
@@ -56,6 +63,8 @@ async def perform(
     if context.results and context.results[-1].hands_on and context.results[-1].data is None:
         return skipped(spec, "the action that gives it rows was skipped")
     rows = _rows_instead(run, action, context)
+    if rows is None and left_out and not run.kept:
+        return skipped(spec, "it had finished with these messages before they were replayed")
     source = spooled if rows is None else rows
     in_lanes = rule.order_key and rule.instances > 1 and action.splits_by_key and source is spooled
     if not len(source) and spec.when and not spec.when.holds({"body": context.payload}):

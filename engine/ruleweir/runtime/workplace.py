@@ -33,6 +33,8 @@ class Workplace:
     watch: Callable[[Group], Awaitable[None]] | None = None
     """Takes the messages of a rule that only listens for silence."""
     knows_dead_bytes: bool = False
+    replayed_below: float | None = None
+    """No spooled message from this number on is a replayed dead letter. None until it is needed."""
     edited: asyncio.Event = field(default_factory=asyncio.Event)
     """Set, and replaced, when `rule` is."""
     troubled: set[str] = field(default_factory=set)

@@ -59,7 +59,7 @@ class Letters(Base):
     def replay(
         self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0
     ) -> Receipt:
-        """They go through the rule as it is now."""
+        """They go through the rule as it is now, less the actions that had finished with them."""
         if name == REPORTS_NAME:
             raise Refused("a refused report cannot be replayed. Correct it and send it again.")
         standing, (query, count) = self._find(name), self._choose(name, run, ids, last)
@@ -104,8 +104,11 @@ class Letters(Base):
                 envelope.routing_key(letter.envelope),
                 envelope.properties(letter.envelope),
                 *_shown(letter.body, cut=cut),
+                action=refusal.action if refusal else None,
+                action_index=refusal.position if refusal else None,
             )
             for id_, letter in letters.items()
+            for refusal in [letter.refusal]
         ]
 
 

@@ -62,7 +62,7 @@ async function replay(name, query) {
 
 export function replayAll({ name, status, has_dead_letters }, words = "Replay") {
   return offer(has_dead_letters && TAKES_REQUESTS.includes(status), words, name, async () => {
-    const text = "They go back into its window, and through every action of the rule as it is now.";
+    const text = "They go back into its window, and to each action that has not finished with them.";
     const { count, last } = await chooseLetters(name, "Replay", text, "primary");
     if (!count) return "None is left to replay. The books still count those that were purged.";
     return last && replay(name, { last });

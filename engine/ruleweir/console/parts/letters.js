@@ -52,9 +52,10 @@ export function lettersPanel(name) {
   };
 }
 
-function whole({ id, exchange, routing_key, properties, body, body_encoding }) {
+function whole({ id, action, exchange, routing_key, properties, body, body_encoding }) {
   return [
     h("p.muted", `Number ${id}, from the exchange “${exchange}” with the key “${routing_key}”.`),
+    action && h("p.muted", `${action} refused it.`),
     body_encoding === "base64" && h("p.muted", "The body is not UTF-8, so this is its base64."),
     h("pre", { tabindex: 0 }, body),
     Object.keys(properties).length > 0 &&
