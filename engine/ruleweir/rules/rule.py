@@ -101,7 +101,12 @@ class Rule(Routing):
     @cached_property
     def order_key(self) -> Expression | None:
         path = self.routing_key or (self.input.routing_key if self.input else "")
-        return path_expression(path, ":") if path else None
+        if not path:
+            return None
+        # A dot may be part of a field's name. If no field has that name, it separates names.
+        dotted = path.replace(".", ":")
+        readings = dict.fromkeys((path, dotted, dotted.removeprefix("body:")))
+        return Expression(" || ".join(path_expression(one, ":").text for one in readings))
 
     def _schedule_faults(self) -> list[InitErrorDetails]:
         if not isinstance(self.schedule, Triggered):
