@@ -10,13 +10,13 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from traceback import format_exception
 
 import msgspec
 
 from ruleweir.environment import mask
+from ruleweir.log_writer import LogWriter
 
 Fields = dict[str, object]
 _logger = logging.getLogger("ruleweir")
@@ -49,6 +49,7 @@ def configure(level: str, *, as_json: bool) -> None:
 
 
 def flush() -> None:
+    """Call it before an exit that skips Python's own clean-up."""
     for handler in logging.getLogger().handlers:
         handler.flush()
 
@@ -60,7 +61,8 @@ class _Console(logging.Handler):
         super().__init__(level)
         self._shape = _as_json if as_json else _as_text
         self._lines: deque[str] = deque()
-        self._flush_is_due = False
+        self._hand_over_is_due = False
+        self._writer = LogWriter(lambda n: self._shape("warning", "log.dropped", {"lines": n}))
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info[1] if record.exc_info else None
@@ -74,18 +76,22 @@ class _Console(logging.Handler):
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
-            return self.flush()
-        if not self._flush_is_due:
-            self._flush_is_due = True
-            loop.call_soon(self.flush)
+            return self._hand_over()
+        if not self._hand_over_is_due:
+            self._hand_over_is_due = True
+            loop.call_soon(self._hand_over)
         return None
 
     def flush(self) -> None:
-        self._flush_is_due = False
+        self._hand_over()
+        self._writer.drain()
+
+    def _hand_over(self) -> None:
+        self._hand_over_is_due = False
         assert self.lock
-        with self.lock, suppress(OSError):
+        with self.lock:
             while lines := [self._lines.popleft() for _ in range(len(self._lines))]:
-                sys.stderr.write("\n".join(lines) + "\n")
+                self._writer.write(lines)
 
 
 def _to_logger(level: int, event: str, fields: Fields) -> None:

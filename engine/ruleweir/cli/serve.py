@@ -29,6 +29,9 @@ _STOP_SECONDS = 9
 def serve(
     rules: Path, brokers: list[str], state: Path, address: str, processes: int, settings: Settings
 ) -> None:
+    # Service managers send it to ask for a reload, and the rules are watched anyway. Commands
+    # would inherit SIG_IGN.
+    signal.signal(signal.SIGHUP, lambda *_: None)
     broker, home = RabbitBroker(parse_addresses(brokers)), StateDirectory(state)
     if not rules.is_dir():
         raise NotFound(f"{rules} is not a directory. Give the directory that holds the rule files.")
