@@ -6,7 +6,7 @@ import socket
 import ssl
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
 from typing import Annotated, Any
@@ -40,6 +40,7 @@ from ruleweir_actions.servers import Server, server_url
 _PORTS = {"smtp": 587, "smtps": 465}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MOST_LISTED = 50
+_MOST_PARTLY_SENT = 1000
 _LONGEST_SUBJECT = 200
 _LONGEST_BODY = 100_000
 
@@ -85,6 +86,8 @@ class _Period(msgspec.Struct):
     sent: int = 0
     held: int = 0
     subjects: dict[str, int] = {}
+    served: dict[str, list[str]] = {}
+    """For each mail that only some recipients took, by its key, those who did."""
 
 
 class EmailAction(Action[EmailSettings]):
@@ -145,12 +148,12 @@ class EmailAction(Action[EmailSettings]):
     def _offer(self, context: Context, period: _Period, call: Call) -> str:
         subject = in_line(self.settings.subject.render(call.scope, in_line))[:_LONGEST_SUBJECT]
         self._turn_over(context, period)
-        if period.sent >= self.settings.limit:
+        if period.sent >= self.settings.limit and call.key not in period.served:
             period.held += 1
             if subject in period.subjects or len(period.subjects) < _MOST_LISTED:
                 period.subjects[subject] = period.subjects.get(subject, 0) + 1
             return "held back by the rate limit"
-        self._send(call.key, subject, self._text(call))
+        self._send(period, call.key, subject, self._text(call))
         period.began, period.sent = period.began if period.sent else time.time(), period.sent + 1
         return "sent"
 
@@ -162,7 +165,7 @@ class EmailAction(Action[EmailSettings]):
             if others := period.held - sum(period.subjects.values()):
                 lines.append(f"{others:>6} with other subjects")
             subject = f"{in_line(context.rule)}: {period.held} more held back by the rate limit"
-            self._send(f"held-{period.began}", subject, "\n".join(lines))
+            self._send(period, f"held-{period.began}", subject, "\n".join(lines))
         period.sent, period.held, period.subjects = 0, 0, {}
 
     def _text(self, call: Call) -> str:
@@ -172,7 +175,21 @@ class EmailAction(Action[EmailSettings]):
             return unzip(call.message.body, call.message.envelope).decode(errors="replace")
         return msgspec.json.format(write_json(run_summary(call.scope))).decode()
 
-    def _send(self, key: str, subject: str, text: str) -> None:
+    def _send(self, period: _Period, key: str, subject: str, text: str) -> None:
+        """A retry goes only to the recipients who do not have the mail yet."""
+        served = period.served.get(key, [])
+        addresses = (parseaddr(to)[1] for to in self.settings.to)
+        if owed := [address for address in addresses if address not in served]:
+            mail = self._compose(key, subject, text)
+            with self._session() as session:
+                if refused := session.send_message(mail, to_addrs=owed):
+                    period.served[key] = served + [one for one in owed if one not in refused]
+                    for old in list(period.served)[:-_MOST_PARTLY_SENT]:
+                        del period.served[old]
+                    raise smtplib.SMTPRecipientsRefused(refused)
+        period.served.pop(key, None)
+
+    def _compose(self, key: str, subject: str, text: str) -> EmailMessage:
         settings, mail = self.settings, EmailMessage()
         mail["From"], mail["To"], mail["Date"] = (
             settings.sender,
@@ -185,16 +202,14 @@ class EmailAction(Action[EmailSettings]):
         mail["Auto-Submitted"] = "auto-generated"
         cut = "\n[The rest is cut.]" * (len(text) > _LONGEST_BODY)
         mail.set_content(text[:_LONGEST_BODY] + cut, cte="quoted-printable")
-        with self._session() as session:
-            if refused := session.send_message(mail):
-                raise smtplib.SMTPRecipientsRefused(refused)
+        return mail
 
     @contextmanager
     def _session(self) -> Iterator[smtplib.SMTP]:
         settings, server = self.settings, self._server
         tls = ssl.create_default_context(cafile=settings.ca_file)
         try:
-            with self._connect(tls) as session:
+            with closing(self._connect(tls)) as session:
                 if server.scheme == "smtp" and (
                     server.host not in _LOOPBACK if settings.starttls is None else settings.starttls
                 ):
@@ -202,6 +217,8 @@ class EmailAction(Action[EmailSettings]):
                 if server.user:
                     session.login(server.user, server.password)
                 yield session
+                with suppress(OSError):  # The mail is taken, whatever the server says to this.
+                    session.quit()
         except OSError as error:
             raise _sorted(str(server), error) from None
 
