@@ -146,8 +146,8 @@ class Postgres(Daemon):
         self.sql(f"CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
         return f"{self.url.rpartition('/')[0]}/{name}"
 
-    def sql(self, statement):
-        with psycopg.connect(self.url, autocommit=True) as connection:
+    def sql(self, statement, url=None):
+        with psycopg.connect(url or self.url, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     create_engine,
+    event,
     exc,
     false,
     insert,
@@ -31,17 +32,11 @@ from ruleweir.action import (
     read_json,
     write_json,
 )
+from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.rows import Row, RowMaker, bound_type
 
 if TYPE_CHECKING:
     from ruleweir_actions.sql.action import SqlSettings
-
-# PostgreSQL's drivers give no SQLSTATE for a failure to connect.
-_REFUSALS = ("authentication failed", "does not exist", "no pg_hba.conf entry")
-# The starts of SQLSTATEs. Class 54 includes a key that is too long for its index.
-_ABOUT_A_ROW = ("22", "23", "44", "54")
-_PASSING = ("08", "40", "53", "55006", "55P03", "57", "58", "HV")
-_SQLITE_REFUSALS = ("SQLITE_ERROR", "SQLITE_READONLY")
 
 
 class Writer:
@@ -61,6 +56,8 @@ class Writer:
             max_overflow=-1,
             json_serializer=lambda value: write_json(value).decode(),
         )
+        if url.get_driver_name() == "psycopg":
+            event.listen(self._engine, "connect", _prepare_nothing_behind_a_pooler, insert=True)
         self._table: Table | None = None
 
     def close(self) -> None:
@@ -114,7 +111,10 @@ class Writer:
             ) from None
         except exc.DBAPIError as error:
             self._table = None
-            raise (Unavailable if _passes(error) else NeedsAttention)(_first_line(error)) from None
+            if faults.is_read_only(error):
+                self._engine.dispose()  # A new connection may reach the new primary.
+            kind = Unavailable if faults.is_outage(error) else NeedsAttention
+            raise kind(faults.first_line(error)) from None
 
     def _reflect(self, connection: Connection) -> Table:
         settings = self._settings
@@ -182,10 +182,10 @@ class Writer:
                 for shape, same in groupby(rows, frozenset):
                     connection.execute(self._statement(table, shape), list(same))
         except (exc.StatementError, BadMessage, UnicodeEncodeError) as error:
-            if isinstance(error, exc.DBAPIError) and not _is_about_a_row(error):
+            if isinstance(error, exc.DBAPIError) and not faults.is_about_a_row(error):
                 raise
             if len(messages) == 1:
-                rejected[messages[0][0]] = _first_line(error)
+                rejected[messages[0][0]] = faults.first_line(error)
                 return 0
             half = len(messages) // 2
             return sum(
@@ -203,23 +203,8 @@ class Writer:
         return statement.on_conflict_do_nothing(index_elements=key)
 
 
-def _is_about_a_row(error: exc.DBAPIError) -> bool:
-    state = getattr(error.orig, "sqlstate", None) or ""
-    return isinstance(error, exc.IntegrityError | exc.DataError) or state.startswith(_ABOUT_A_ROW)
-
-
-def _passes(error: exc.DBAPIError) -> bool:
-    """Drivers also raise OperationalError for faults that no waiting will cure."""
-    if error.connection_invalidated:
-        return True
-    if state := getattr(error.orig, "sqlstate", None):
-        return bool(state.startswith(_PASSING))
-    return (
-        isinstance(error, exc.OperationalError | exc.InterfaceError)
-        and not getattr(error.orig, "sqlite_errorname", "").startswith(_SQLITE_REFUSALS)
-        and not any(words in _first_line(error) for words in _REFUSALS)
-    )
-
-
-def _first_line(error: Exception) -> str:
-    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+def _prepare_nothing_behind_a_pooler(driver: Any, _: object) -> None:
+    """A pooler makes up the process id, and may run another client's statement of the same name."""
+    if driver.execute("SELECT pg_backend_pid()").fetchone() != (driver.info.backend_pid,):
+        driver.prepare_threshold = None
+    driver.rollback()

@@ -21,9 +21,10 @@ except ImportError:
     raise Refused("--store needs an extra: pip install 'ruleweir[postgres]'") from None
 
 _DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "20000"}
-_SESSION = (
-    "SET lock_timeout = '2s'; SET idle_in_transaction_session_timeout = '10min'; "
-    "SET synchronous_commit = on"
+# Nothing is set for a whole session, since a pooler may give each transaction another one.
+_SETTINGS = (
+    "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '10min'; "
+    "SET LOCAL synchronous_commit = on"
 )
 _WRITERS_LOCK = 0x52574C4B
 _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
@@ -63,7 +64,9 @@ class _Connection(Connection):
     def __init__(self, driver: psycopg.Connection[Any]) -> None:
         self.driver = driver
         try:
-            self.run(_SESSION)
+            # A pooler makes up the process id, and would mix up clients' prepared statements.
+            if self.value("SELECT pg_backend_pid()") != driver.info.backend_pid:
+                driver.prepare_threshold = None
         except BaseException:
             driver.close()
             raise
@@ -130,7 +133,7 @@ class Postgres(Database):
             holder = self._lock_holders.pop()
         try:
             holder = holder or self._connect()
-            while holder.execute("SELECT pg_try_advisory_lock(%s)", [number]).fetchone() != (True,):
+            while not _try_lock(holder, number):
                 if cancelled.wait(0.01):
                     holder.close()
                     raise Cancelled("it was cancelled while it waited for a lock")
@@ -140,7 +143,7 @@ class Postgres(Database):
             yield
         finally:
             with suppress(psycopg.OperationalError):
-                holder.execute("SELECT pg_advisory_unlock_all()")
+                holder.rollback()
             if holder.closed or self._lock_holders:
                 holder.close()
             else:
@@ -160,7 +163,7 @@ class Postgres(Database):
 
     def _begin(self, connection: Connection, *, writing: bool) -> None:
         if not writing:
-            connection.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            connection.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}")
             return
         while not _try_writers_lock(connection):
             connection.run(f"ROLLBACK; {_END_STALLED_WRITER}")
@@ -196,10 +199,22 @@ class Postgres(Database):
         return Unavailable(f"the store {self.name} cannot be used: {reason}")
 
 
+def _try_lock(holder: psycopg.Connection[Any], number: int) -> bool:
+    """The lock lasts as long as the transaction that this leaves open."""
+    holder.execute(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
+    )
+    answer = holder.execute(f"SELECT pg_try_advisory_xact_lock({number})", prepare=False)
+    if not (taken := answer.fetchone() == (True,)):
+        holder.rollback()
+    return taken
+
+
 def _try_writers_lock(connection: Connection) -> bool:
     try:
         connection.run(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; "
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
         )
     except psycopg.errors.LockNotAvailable:
         return False
