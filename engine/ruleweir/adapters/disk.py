@@ -1,6 +1,8 @@
 """Durable writes to local files."""
 
+import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +17,14 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync_data(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        # It has no fdatasync, and its fsync leaves the data in the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(descriptor)
 
 
 def sync_directory(path: Path) -> None:
@@ -35,7 +45,7 @@ def write_at(descriptor: int, data: bytes, offset: int) -> None:
         rest = memoryview(data)
         while rest:
             rest = rest[os.pwrite(descriptor, rest, offset + len(data) - len(rest)) :]
-        os.fdatasync(descriptor)
+        sync_data(descriptor)
     except OSError:
         os.ftruncate(descriptor, offset)
         raise

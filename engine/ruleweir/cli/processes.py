@@ -1,4 +1,4 @@
-"""A parent that keeps a node's processes going. It does no other work, and has no threads."""
+"""A parent that keeps a node's processes going. It does no other work."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from ruleweir.errors import RuleweirError, describe
 from ruleweir.model import Share
 
 _STOPS = {signal.SIGTERM, signal.SIGINT}
-_SIGNALS = _STOPS | {signal.SIGCHLD}
+_SIGNALS = _STOPS | {signal.SIGCHLD, signal.SIGALRM}
 _STEADY_SECONDS = 10
 
 
@@ -31,8 +31,8 @@ def keep_running(count: int, work: Callable[[Share], object]) -> None:
             if not (pid := os.fork()):
                 _child(work, Share(number, count), *lifeline)
             children[pid] = (number, time.monotonic())
-        caught = signal.sigtimedwait(_SIGNALS, 0.1 if due else 60)
-        if caught and caught.si_signo in _STOPS:
+        signal.setitimer(signal.ITIMER_REAL, 0.1 if due else 60)  # macOS has no sigtimedwait.
+        if signal.sigwait(_SIGNALS) in _STOPS:
             break
         while (ended := _reap()) is not None:
             # As process 1 of a container, this one also inherits the orphans.

@@ -25,8 +25,7 @@ def tune_process() -> None:
     gc.freeze()
     gc.set_threshold(10_000, 10, 1000)
     sys.setswitchinterval(0.001)
-    if sys.platform == "linux":
-        _tune_scheduling()
+    _tune_scheduling()
     if _GLIBC:
         _tune_malloc(_GLIBC)
 
@@ -40,9 +39,10 @@ async def return_free_memory() -> None:
 
 def _tune_scheduling() -> None:
     """A thread that is woken would push its waker off the core, only to wait for its GIL."""
-    with suppress(OSError):
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _tune_malloc(glibc: ctypes.CDLL) -> None:
