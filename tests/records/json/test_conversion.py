@@ -94,7 +94,7 @@ def carefully(bodies, layout):
     for document in parsed:
         learner.learn(document)
     layout = Layout(0, learner.schema)
-    fitted = [Conversion([], layout, hopeful=False)._fitted(document) for document in parsed]
+    fitted = [Conversion([], layout, expects_clean=False)._fitted(document) for document in parsed]
     rows = pa.Table.from_pylist([row for row, _ in fitted], layout.schema).to_pylist()
     return rows, rejected, sum(len(misfits.rescued) for _, misfits in fitted)
 

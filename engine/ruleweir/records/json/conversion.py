@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import compress, islice, repeat
 from operator import length_hint, not_
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -22,8 +22,8 @@ from ruleweir.records.schema.cells import MOST_IN_A_ROW
 from ruleweir.records.schema.columns import RESCUED, Schema
 from ruleweir.records.schema.fitting import Misfits, fit
 from ruleweir.records.schema.inference import Learner
+from ruleweir.records.settings import NewFields
 
-NewFields = Literal["add", "rescue", "reject"]
 # Each costs memory of its own, however few bytes it is.
 MOST_OBJECTS = 2_000_000
 _FIRST_LESSON = 8
@@ -43,9 +43,9 @@ class Conversion:
         *,
         lines: bool = False,
         new_fields: NewFields = "add",
-        hopeful: bool = True,
+        expects_clean: bool = True,
     ) -> None:
-        """`hopeful` tries the whole chunk at once. It changes the cost, never the result."""
+        """`expects_clean` tries the whole chunk at once. It changes the cost, never the result."""
         self.layout = layout
         """The one that was given, or a grown one with the same version that is not yet stored."""
         self.verdicts = Verdicts()
@@ -55,13 +55,13 @@ class Conversion:
         self._split: dict[int, list[Any]] = {}
         """The bodies that are not one fitting object: their objects as bytes, or as fitted rows."""
         self._reject_crowded()
-        self._hopeful = hopeful and not lines
+        self._expects_clean = expects_clean and not lines
         self._whole: pa.Table | None = None
         if not self._read_whole():
             self._look_closer()
 
     @property
-    def uniform(self) -> bool:
+    def is_clean(self) -> bool:
         return not self._split
 
     def rows(self) -> Iterator[Rows]:
@@ -99,8 +99,8 @@ class Conversion:
                     )
 
     def _read_whole(self) -> bool:
-        if self._hopeful and not self._split and self.layout.senders.fields:
-            self._whole, self._hopeful = self.layout.read_unchecked(self._bodies), False
+        if self._expects_clean and not self._split and self.layout.senders.fields:
+            self._whole, self._expects_clean = self.layout.read_unchecked(self._bodies), False
         return self._whole is not None
 
     def _look_closer(self) -> None:

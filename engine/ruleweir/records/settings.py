@@ -1,0 +1,76 @@
+"""The keys of a rule that say how bodies are read, and which rows they become."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
+
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from ruleweir.records.partitioning.spec import Parts
+from ruleweir.records.schema.columns import METADATA
+from ruleweir.records.schema.declared import read_declaration
+from ruleweir.tolerant import Tolerant, fault
+from ruleweir.values import OneOrMore, RulePath, choice
+
+if TYPE_CHECKING:
+    from google.protobuf.descriptor import Descriptor
+
+MessageFormat = Literal["JSON", "JSONL", "protobuf", "JSON/protobuf"]
+NewFields = Literal["add", "rescue", "reject"]
+Metadata = Literal["routingKey", "messageId", "headers", "arrivedAt"]
+
+
+class FormatSettings(Tolerant):
+    """The format of the bodies, and the declared types of their fields."""
+
+    verbatim: ClassVar = frozenset({"schema", "partitionBy"})
+
+    message_format: Annotated[
+        MessageFormat, choice("a message format", *get_args(MessageFormat))
+    ] = "JSON"
+    proto_file: RulePath | None = Field(None, description="A .proto file or a descriptor set.")
+    proto_message: str = Field("", description="The message's name, if the file has several.")
+    proto_path: Annotated[tuple[RulePath, ...], OneOrMore] = Field(
+        (), description="More directories in which to look for imports."
+    )
+    declared: Annotated[
+        Any, AfterValidator(read_declaration), WithJsonSchema({"type": "object"})
+    ] = Field(None, alias="schema", description="Types for some fields. The rest are inferred.")
+
+    def descriptor(self) -> "Descriptor | None":
+        if self.proto_file is None:
+            return None
+        from ruleweir.records.protobuf.descriptors import load_descriptor
+
+        return load_descriptor(self.proto_file, self.proto_message, self.proto_path)
+
+    def contradictions(self) -> list[Any]:
+        return [*super().contradictions(), *self._protobuf_faults()]
+
+    def _protobuf_faults(self) -> list[Any]:
+        if self.message_format == "protobuf" and not self.proto_file:
+            return [fault(("protoFile",), "protobuf cannot be read without this. Add it.")]
+        if self.proto_file and "protobuf" not in self.message_format:
+            return [fault(("protoFile",), 'set "messageFormat" to "protobuf", or remove this.')]
+        try:
+            self.descriptor()
+        except ValueError as error:
+            return [fault(("protoFile",), str(error))]
+        return []
+
+
+class RowSettings(FormatSettings):
+    """The format, and the columns and partitions of the rows that are made from it."""
+
+    new_fields: Annotated[NewFields, choice("a mode for new fields", *get_args(NewFields))] = Field(
+        "add", description="What becomes of a field that has no column."
+    )
+    metadata: Annotated[
+        tuple[Annotated[Metadata, choice("a kind of metadata", *METADATA)], ...], OneOrMore
+    ] = Field((), description="Columns for these facts about each message.")
+    partition_by: Parts = Field((), description='Field names, and {"time": FIELD, "unit": "hour"}.')
+
+    def contradictions(self) -> list[Any]:
+        faults = super().contradictions()
+        names = [name.lower() for part in self.partition_by for name in part.names]
+        if len(set(names)) < len(names) or sum(bool(part.unit) for part in self.partition_by) > 1:
+            faults.append(fault(("partitionBy",), "give each name, and a time, only once."))
+        return faults
