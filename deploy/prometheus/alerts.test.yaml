@@ -14,6 +14,7 @@ tests:
       - {series: 'ruleweir_dead_letters{instance="a", rule="r"}', values: 7x20 0x20}
       - {series: 'ruleweir_problem{instance="a", rule="r"}', values: 0x25 1x8 0x6}
       - {series: 'ruleweir_parked{instance="a", rule="r"}', values: 0x40}
+      - {series: 'ruleweir_notices{instance="a", rule="r"}', values: 0x20 1x10 0x8}
       - {series: 'ruleweir_lost_nodes{instance="a"}', values: 0x40}
       - {series: 'ruleweir_refused_files{instance="a"}', values: 0x40}
       - {series: 'ruleweir_overdue_seconds{instance="a"}', values: 1x40}
@@ -36,6 +37,8 @@ tests:
       - {series: 'ruleweir_problem{instance="a", rule="r"}', values: 1x20}
       - {series: 'ruleweir_problem{instance="b", rule="r"}', values: 1x20}
       - {series: 'ruleweir_parked{instance="a", rule="r"}', values: 3x20}
+      - {series: 'ruleweir_notices{instance="a", rule="r"}', values: 2x20}
+      - {series: 'ruleweir_engine_notices{instance="a"}', values: 1x20}
       - {series: 'ruleweir_lost_nodes{instance="a"}', values: 1x20}
       - {series: 'ruleweir_lost_nodes{instance="b"}', values: 1x20}
       - {series: 'ruleweir_refused_files{instance="a"}', values: 1x20}
@@ -54,6 +57,8 @@ tests:
           - {labels: '{alertname="RuleweirBatchesParked", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirRunsFailed", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirNewDeadLetters", rule="r"}', value: 1}
+          - {labels: '{alertname="RuleweirNotice", rule="r"}', value: 1}
+          - {labels: '{alertname="RuleweirNotice"}', value: 1}
           - {labels: '{alertname="RuleweirFileRefused"}', value: 1}
     alert_rule_test:
       - alertname: RuleweirBatchesParked

@@ -80,6 +80,14 @@ groups:
           summary: "{{ $labels.rule }} has new dead letters."
           description: "`ruleweir dead list` gives the reasons."
 
+      - alert: RuleweirNotice
+        expr: max by (rule) (ruleweir_notices) > 0 or max(ruleweir_engine_notices) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.rule \"The engine\" }} has a notice."
+          description: "`ruleweir status` says what to do, and `ruleweir dismiss` hides it."
+
       - alert: RuleweirFileRefused
         expr: max(ruleweir_refused_files) > 0
         for: 5m

@@ -90,6 +90,7 @@ async def _follow(
             if failed := [run.reason for run in runs if run.status is RunStatus.FAILED]:
                 raise NeedsAttention(failed[0])
             if not any(run.open for run in runs):
+                await asyncio.to_thread(engine.services.notices.flush)
                 letters = service.store.dead_letters(LetterQuery(), _MOST_DEAD_LETTERS)
                 return Outcome(
                     service.status(rule.name), runs, list(letters.values()), broker.published

@@ -24,6 +24,7 @@ _GAUGES = {
     "pending": "Messages that are spooled and not yet done.",
     "parked": "Pending messages whose run has failed.",
     "problem": "1 while the rule has trouble. `ruleweir status` says what it is.",
+    "notices": "Notices that are not dismissed. `ruleweir status` gives their text.",
     "spool_bytes": "The size of the rule's fullest spool.",
     "spool_age_seconds": "The age of its oldest message that is neither done nor parked.",
 }
@@ -63,6 +64,7 @@ def _of_the_whole(engine: Engine, now: int) -> Iterator[str]:
     overdue = max(now - due[1], 0) / 1000 if due else 0
     for name, text, value in (
         ("refused_files", "Rule files with faults.", len(service.store.file_faults())),
+        ("engine_notices", "Notices about the whole engine.", len(service.engine_notices())),
         ("spool_limit_bytes", "--spool-limit.", engine.services.spool_limit),
         ("overdue_seconds", "Of the oldest tick to fire.", overdue),
         ("lost_nodes", "Nodes that fell silent without stopping.", len(lost)),
@@ -82,6 +84,7 @@ def _figures(standing: Standing, books: RuleStatus, now: int) -> dict[str, float
         "failed_runs": progress.failed_runs,
         "action_failures": progress.failures,
         "problem": bool(books.problem),
+        "notices": len(books.notices),
     }
     if standing.rule.has_spool:
         oldest = min((gauge.oldest_at for gauge in gauges if gauge.oldest_at), default=now)

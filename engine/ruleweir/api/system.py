@@ -18,7 +18,7 @@ from ruleweir.api.operations import LARGEST_ID, Name, Operations, authorize
 from ruleweir.api.totals import Adder, Totals
 from ruleweir.app import Engine
 from ruleweir.errors import RuleweirError
-from ruleweir.replies import Graph, NodeView, Overview, Role, TokenView
+from ruleweir.replies import Dismissed, Graph, NodeView, Overview, Role, TokenView
 from ruleweir.service import Service
 from ruleweir.service.tokens import Grant
 
@@ -38,6 +38,11 @@ def add_system(
         overview = service.overview()
         overview.troubled[:] = map(backlog.added_to, overview.troubled)
         return overview
+
+    @route("DELETE", "/notices", "admin")
+    def dismiss_notices(rule: str = "", kind: str = "", subject: str = "") -> Dismissed:
+        """Hide a rule's notices, or with no rule the engine's, until they are news again."""
+        return service.dismiss(rule, kind=kind, subject=subject)
 
     @route("GET", "/totals", "read")
     def get_totals() -> Totals:

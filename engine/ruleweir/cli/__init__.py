@@ -23,6 +23,7 @@ _COMMANDS = {
     "next": "forecast.next_times",
     "doctor": "doctor.doctor",
     "status": "status.status",
+    "dismiss": "notices.dismiss",
     "console": "access.console",
     "list": "rules.list_rules",
     "show": "rules.show",

@@ -105,6 +105,11 @@ def _print_findings(findings: list["Finding"]) -> None:
         if more := len(finding.rules[_MOST_NAMED:]):
             names += f" and {more:,} more"
         subject = f"{finding.check} of {names}" if names else finding.check
-        print(printable(f"{'ok' if finding.ok else 'FAIL':<4}  {subject}: {finding.text}"))
-    failed, checks = sum(not finding.ok for finding in findings), plural(len(findings), "check")
+        verdict = "LOOK" if finding.check == "notice" else "ok" if finding.ok else "FAIL"
+        print(printable(f"{verdict:<4}  {subject}: {finding.text}"))
+    notices = sum(finding.check == "notice" for finding in findings)
+    failed = sum(not finding.ok for finding in findings)
+    checks = plural(len(findings) - notices, "check")
     print(f"\n{failed:,} of {checks} failed." if failed else f"\nAll {checks} passed.")
+    if notices:
+        print(f"Look at the {plural(notices, 'notice')} above.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ruleweir.cli.notices import print_notice
 from ruleweir.cli.options import PATH, option
 from ruleweir.cli.output import plural, print_sample, printable
 
@@ -41,6 +42,8 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
         print(printable(f"Dead letter: {messages}: line {letter.line}: {letter.reason}"))
     if more := status.dead_letters - len(outcome.dead_letters):
         print(f"… and {more:,} more.")
+    for notice in status.notices:
+        print_notice(notice, status.name)
     print_sample(files, outcome.rows)
     print(
         f"\n{plural(status.received, 'message')}: {status.done:,} done, "

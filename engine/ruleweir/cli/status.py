@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ruleweir.cli.notices import print_notice
 from ruleweir.cli.options import json_option, server_option, service_at, state_option
 from ruleweir.cli.output import print_json, print_table, printable
 
@@ -45,3 +46,8 @@ def status(state: Path, server: str, as_json: bool) -> None:
         notes.append("The engine is not running.")
     if notes:
         print("", *(printable(line) for note in notes for line in note.splitlines()), sep="\n")
+    notices = [(notice, "") for notice in overview.notices]
+    if notices := notices + [(one, rule.name) for rule in statuses for one in rule.notices]:
+        print()
+        for notice, name in notices:
+            print_notice(notice, name)

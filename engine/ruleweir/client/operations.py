@@ -15,6 +15,7 @@ from ruleweir.replies import (
     Applied,
     Checked,
     ColumnView,
+    Dismissed,
     Forecast,
     Graph,
     LetterCount,
@@ -62,6 +63,12 @@ class Operations:
     def overview(self) -> Steps[Overview]:
         """The store's time, the next rule due, the nodes, and what is in trouble."""
         return ask(Overview, "GET", "overview")
+
+    @Operation
+    def dismiss(self, name: str | None, *, kind: str = "", subject: str = "") -> Steps[Dismissed]:
+        """Hide a rule's notices, or with no name the engine's, until they are news again."""
+        chosen: dict[str, Any] = {"rule": name, "kind": kind, "subject": subject}
+        return ask(Dismissed, "DELETE", "notices", **chosen)
 
     @Operation
     def graph(self) -> Steps[Graph]:

@@ -71,7 +71,8 @@ async def examine(setup: Setup, seconds: float) -> list[Finding]:
         ask(spec.type, partial(check_target, spec, names[0], broker), _TARGET_DOWN, names)
         for spec, names in targets_of(inventory.rules)
     ]
-    return [finding for finding in [*findings, *await asyncio.gather(*checks)] if finding.text]
+    findings += [*await asyncio.gather(*checks), *inventory.notices]
+    return [finding for finding in findings if finding.text]
 
 
 def _inputs_of(rules: list[Rule]) -> list[tuple[Topology, list[str]]]:

@@ -4,12 +4,13 @@ from contextlib import closing
 from pathlib import Path
 
 from ruleweir.adapters.state import StateDirectory
+from ruleweir.doctor.findings import Finding
 from ruleweir.environment import mask
 from ruleweir.errors import InvalidRule, NotFound
-from ruleweir.model import Lifecycle, StoredRule
+from ruleweir.model import ENGINE, Lifecycle, StoredRule
 from ruleweir.rules.files import check_paths, load_document, rule_files
 from ruleweir.rules.rule import Rule
-from ruleweir.service import open_service
+from ruleweir.service import Service, open_service
 
 
 class Inventory:
@@ -17,6 +18,8 @@ class Inventory:
         self.rules: list[Rule] = []
         self.faults: list[str] = []
         """An unset variable is one: the checks need the engine's environment."""
+        self.notices: list[Finding] = []
+        """They pass, since a notice stops no rule."""
         self._stored: list[StoredRule] = []
 
     def open_store(self, state: Path, url: str) -> str:
@@ -29,6 +32,7 @@ class Inventory:
         try:
             with open_service(state) as service:
                 found = [standing.rule for standing in service.store.standings()]
+                self.notices = _notices(service, found)
         except NotFound:
             if url:
                 return f"it answers, and {state} joins it at the first start"
@@ -54,6 +58,21 @@ class Inventory:
                 self.rules.append(load_document(stored.definition, source, stored.base)[0].rule)
             except InvalidRule as invalid:
                 self.faults += [mask(str(fault)) for fault in invalid.faults]
+
+
+def _notices(service: Service, rules: list[StoredRule]) -> list[Finding]:
+    names = {rule.key: [rule.name] for rule in rules}
+    names[ENGINE] = []
+    return [
+        Finding(
+            "notice",
+            True,
+            f"{one.text} ({one.count:,} so far)" if one.count else one.text,
+            names[key],
+        )
+        for key, notices in service.notices_of(list(names)).items()
+        for one in notices
+    ]
 
 
 def _count(rules: int) -> str:

@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
-from ruleweir.model import to_iso
-from ruleweir.replies import NoticeView
+from ruleweir.model import ENGINE, to_iso
+from ruleweir.replies import Dismissed, NoticeView
 from ruleweir.service.base import Base
 
 
 class Notices(Base):
+    def dismiss(self, name: str | None, *, kind: str = "", subject: str = "") -> Dismissed:
+        """Hide a rule's notices, or with no name the engine's, until they are news again."""
+        key = self._find(name).rule.key if name else ENGINE
+        return Dismissed(self.store.dismiss_notices(key, kind or None, subject or None))
+
+    def engine_notices(self) -> list[NoticeView]:
+        return self.notices_of([ENGINE])[ENGINE]
+
     def notices_of(self, keys: Sequence[str]) -> dict[str, list[NoticeView]]:
         """By rule key, the notices that are not dismissed."""
         return {

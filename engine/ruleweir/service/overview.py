@@ -20,6 +20,7 @@ class Overviews(Rules):
         if absent := [node.id for node in nodes if node.state in ("lost", "stopped")]:
             keys += store.rules_spooled_on(absent)[: 5 * _MOST_TROUBLED]
         summaries = self.summaries(store.standings(*keys)) if keys else []
+        noticed = store.rules_with_notices(_MOST_TROUBLED)
         return Overview(
             to_iso(self.clock()),
             NextDue(store.rule_names([due[0]])[due[0]], to_iso(due[1])) if due else None,
@@ -27,6 +28,8 @@ class Overviews(Rules):
             [summary for summary in summaries if summary.problem][:_MOST_TROUBLED],
             store.file_faults(),
             nodes,
+            self.engine_notices(),
+            self.books_of(store.standings(*noticed)) if noticed else [],
         )
 
     def nodes(self) -> list[NodeView]:

@@ -6,7 +6,7 @@ from msgspec.structs import astuple
 
 from ruleweir.adapters.store.connection import Connection, all_of, portions
 from ruleweir.adapters.store.database import Database
-from ruleweir.model import OTHERS, Notice, NoticeKey
+from ruleweir.model import ENGINE, OTHERS, Notice, NoticeKey
 
 MOST_OF_A_KIND = 20
 MOST_OF_A_RULE = 100
@@ -25,12 +25,12 @@ class NoticeQueries:
         with self.database.reading() as connection:
             return _read(connection, rules)
 
-    def rules_with_notices(self, after: str, limit: int) -> list[str]:
+    def rules_with_notices(self, limit: int) -> list[str]:
         """The keys of the rules that have a notice which is not dismissed."""
         query = """SELECT DISTINCT rule FROM notices WHERE rule > ? AND dismissed_count IS NULL
             ORDER BY rule LIMIT ?"""
         with self.database.reading() as connection:
-            return connection.column(query, after, limit)
+            return connection.column(query, ENGINE, limit)
 
     def save_notices(
         self, cleared: Set[NoticeKey], reported: Mapping[NoticeKey, Notice]

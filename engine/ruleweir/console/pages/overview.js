@@ -17,6 +17,7 @@ import {
 } from "../parts/blocks.js";
 import { rateChart } from "../parts/charts.js";
 import { pauseOrResume, retryParked, runNow } from "../parts/commands.js";
+import { noticeList } from "../parts/notices.js";
 import { RuleList, flowTable, noMatch, scheduleTable } from "../parts/rule-list.js";
 import { isAbsent, pulse, troubleCount } from "../pulse.js";
 import { recordTotals, totalRates } from "../samples.js";
@@ -83,7 +84,7 @@ function verdict(overview) {
   return [h("span.dot", { class: flows ? "good" : "plain" }, words), problems];
 }
 
-function troubles({ nodes: all, refused_files, troubled }) {
+function troubles({ nodes: all, refused_files, troubled, notices, noticed }) {
   const node = ({ id, host, state, pending, path }) =>
     notice(
       pending ? "bad" : "warn",
@@ -115,6 +116,8 @@ function troubles({ nodes: all, refused_files, troubled }) {
     all.filter(isAbsent).map(node),
     troubled.map(rule),
     Object.entries(refused_files).map(file),
+    noticeList(notices),
+    noticed.map((books) => noticeList(books.notices, books.name)),
   ];
 }
 

@@ -10,6 +10,7 @@ import { archive, flush, pauseOrResume, remove, retryParked, runNow } from "../p
 import { tabs } from "../parts/controls.js";
 import { datasetPanel } from "../parts/dataset.js";
 import { lettersPanel } from "../parts/letters.js";
+import { noticeList } from "../parts/notices.js";
 import { runsPanel } from "../parts/runs.js";
 import { cronOf, lookUp } from "../rule-text.js";
 import { ratesOf, record } from "../samples.js";
@@ -52,6 +53,7 @@ export function rulePage({ name = "", tab: asked }) {
       top(found),
       summary.problem &&
         notice("bad", "This rule needs attention", sentence(summary.problem), retryParked(summary)),
+      noticeList(found.books.notices, summary.name),
       summary.window ? flow(summary) : timing(summary),
       h("section.card", tabs("About this rule", labels, tab, choose, panels[tab].view(found))),
     ];

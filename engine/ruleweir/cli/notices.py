@@ -1,0 +1,36 @@
+"""Notices at the command line: how one is printed, and `ruleweir dismiss`."""
+
+from pathlib import Path
+
+import click
+
+from ruleweir.cli.options import option, server_option, service_at, state_option
+from ruleweir.cli.output import plural, printable, short_time
+from ruleweir.errors import Refused
+from ruleweir.replies import NoticeView
+
+
+def print_notice(notice: NoticeView, rule: str = "") -> None:
+    """With no rule's name, the notice is about the whole engine."""
+    about = ", ".join(filter(None, (notice.kind, notice.subject)))
+    often = f"{plural(notice.count, 'time')} " if notice.count else ""
+    since = f"{often}since {short_time(notice.first_at)} UTC"
+    print(printable(f"{rule or 'Engine'}: notice ({about}; {since}): {notice.text}"))
+
+
+@click.command()
+@click.argument("rule", required=False, help="The rule's name, in any case.")
+@option("--engine", is_flag=True, help="Those about the whole engine, in place of a rule's.")
+@option("--kind", default="", help="Only the notices of this kind.")
+@option("--subject", default="", help="Only the notices about this subject.")
+@state_option
+@server_option
+def dismiss(
+    rule: str | None, engine: bool, kind: str, subject: str, state: Path, server: str
+) -> None:
+    """Hide a rule's notices until they have something new to say."""
+    if bool(rule) == engine:
+        raise Refused("give either a rule's name or --engine. `ruleweir status` lists the notices.")
+    with service_at(state, server) as service:
+        count = service.dismiss(rule, kind=kind, subject=subject).count
+    print(f"Dismissed {plural(count, 'notice')}.")
