@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Annotated, Literal
 
 from ruleweir.action import Batch, Context, Prepared, choice
-from ruleweir_actions.files.action import Draft, FileWritingAction
+from ruleweir_actions.files.action import FileWritingAction
 from ruleweir_actions.files.settings import FileSettings
 from ruleweir_actions.json_lines import json_lines
 
@@ -38,6 +38,6 @@ class FileAction(FileWritingAction[JsonLinesSettings]):
 
         rest, drafts = pieces(), []
         if first := next(rest, None):
-            hidden = self.write_draft(context, chain([first], rest))
-            drafts.append(Draft(hidden, len(batch) - len(rejected)))
+            drafts.append(draft := self.write_draft(context, chain([first], rest)))
+            draft.rows = len(batch) - len(rejected)
         return Prepared(self.plan(context, drafts), rejected)

@@ -20,7 +20,8 @@ remote = pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
 def test_a_prepared_file_is_hidden_and_a_repeated_commit_is_harmless(build, target):
     action, run = build(target), context()
     prepared = action.prepare(run, Bodies(numbered(0, 5)))
-    assert [name[0] for name in target.names()] == ["."]
+    # On S3 a draft is an unfinished upload, which no listing shows.
+    assert [name[0] for name in target.names()] == ["."] * action.files.renames_atomically
     first = action.commit(run, prepared.data)
     assert build(target).commit(run, prepared.data) == first
     suffix = "" if action.files.renames_atomically else f"_{run.idempotency_key}"
@@ -42,13 +43,15 @@ def test_a_taken_name_moves_on_and_is_recorded_before_it_is_used(build, target):
     assert len(target.names()) == 3
 
 
-def test_an_earlier_attempts_draft_is_removed_and_no_other(build, target):
+def test_an_earlier_attempts_draft_is_removed_and_no_other(build, target, request):
     action, run, other = build(target), context(), context()
-    for attempt in (run, other):
-        action.prepare(attempt, Bodies(numbered(0, 5)))
+    plans = [action.prepare(attempt, Bodies(numbered(0, 5))).data for attempt in (run, other)]
     action.run(replace(run, repeated=True), Bodies(numbered(0, 5)))
-    hidden, committed = target.names()
-    assert other.run_id in hidden
+    *hidden, committed = target.names()
+    for upload in filter(None, (plan.drafts[0].upload for plan in plans)):
+        key = action.location.of(upload.name).lstrip("/")
+        hidden += [key for _ in request.getfixturevalue("s3").unfinished(key)]
+    assert [other.run_id in name for name in hidden] == [True]
     assert committed.endswith(".parquet")
 
 

@@ -21,7 +21,7 @@ from ruleweir.action import (
     to_millis,
 )
 from ruleweir_actions.files import naming
-from ruleweir_actions.files.filesystem import open_filesystem
+from ruleweir_actions.files.filesystem import ObjectStore, Upload, open_filesystem
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
 
@@ -31,14 +31,15 @@ _ABOUT_THE_STORE = FileSettings.model_fields.keys() - {"file_name", "dataset"}
 
 
 class Draft(msgspec.Struct, omit_defaults=True):
-    """A complete file under a hidden name."""
+    """A complete file that no reader sees yet: it has a hidden name, or is an upload."""
 
-    hidden: str
-    rows: int
+    hidden: str = ""
+    rows: int = 0
     directory: str = ""
     """Where it belongs, below the action's own."""
     moved: int = 0
     """How many milliseconds its `{epoc}` has moved on, because the name was taken."""
+    upload: Upload | None = None
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -62,6 +63,7 @@ class FileWritingAction(TwoPhaseAction[S]):
         self.location = Location.parse(settings.url)
         self.files = open_filesystem(self.location, settings)
         self.ahead = self.files.ahead
+        self._uploads = self.files.uploads if isinstance(self.files, ObjectStore) else None
 
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
@@ -83,8 +85,14 @@ class FileWritingAction(TwoPhaseAction[S]):
 
     def check(self, context: Context) -> str:
         directory = self.location.path
+        if self._uploads:
+            name = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
+            self._uploads.abort(self._uploads.begin(name, [b"ruleweir doctor\n"], context.run_id))
+            self._uploads.abort_all(name)
+            self.files.entries(prefix=name)
+            return f"{self.location.url()} can be written to"
         # A write would make a missing directory, so try the one that it would be made in.
-        while self.location.scheme != "s3" and directory != "/":
+        while directory != "/":
             if self.files.size(directory) is not None:
                 break
             directory = posixpath.dirname(directory)
@@ -105,11 +113,18 @@ class FileWritingAction(TwoPhaseAction[S]):
     def close(self) -> None:
         self.files.close()
 
-    def write_draft(self, context: Context, pieces: Iterable[bytes]) -> str:
-        """Write a file where no reader looks, and return its name."""
+    def write_draft(self, context: Context, pieces: Iterable[bytes], directory: str = "") -> Draft:
+        """Write a file for that directory where no reader looks. The caller sets its `rows`."""
+        if self._uploads:
+            name = self._name(context, context.rule, Draft(directory=directory))
+            upload = self._uploads.begin(name, pieces, context.idempotency_key)
+            if context.cancelled.is_set():
+                self._uploads.abort(upload)
+                raise Cancelled("the attempt was cancelled")
+            return Draft(directory=directory, upload=upload)
         hidden = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
         self.write_checked(context, hidden, pieces)
-        return hidden
+        return Draft(hidden, directory=directory)
 
     def write_checked(self, context: Context, name: str, pieces: Iterable[bytes]) -> None:
         size = 0
@@ -144,11 +159,15 @@ class FileWritingAction(TwoPhaseAction[S]):
                 f"this batch was prepared in another directory than {self.location.url()}. Restore "
                 "the variable or working directory that the URL depends on, and retry it."
             )
+        if self._uploads:
+            uploads = [draft.upload for draft in plan.drafts if draft.upload]
+            self._uploads.complete(uploads, context.idempotency_key, sweep=plan.sweep)
         # A missing draft was renamed before, even if a reader has since moved the file.
         blocked = [
             draft
             for draft in plan.drafts
-            if not self.files.rename(draft.hidden, self._name(context, plan, draft))
+            if draft.hidden
+            and not self.files.rename(draft.hidden, self._name(context, plan.rule, draft))
             and self.files.size(draft.hidden) is not None
         ]
         for draft in blocked:
@@ -164,7 +183,7 @@ class FileWritingAction(TwoPhaseAction[S]):
         return result
 
     def _result(self, context: Context, plan: Plan) -> Result:
-        names = [self._name(context, plan, draft) for draft in plan.drafts]
+        names = [self._name(context, plan.rule, draft) for draft in plan.drafts]
         urls, rows = list(map(self.location.url, names)), sum(draft.rows for draft in plan.drafts)
         where = (
             ", ".join(urls)
@@ -181,15 +200,17 @@ class FileWritingAction(TwoPhaseAction[S]):
         )
 
     def _move_on(self, context: Context, plan: Plan, draft: Draft) -> None:
-        if self.files.size(self._name(context, plan, draft)) is None:
+        if self.files.size(self._name(context, plan.rule, draft)) is None:
             raise Unavailable(f"{self.location.url(draft.hidden)} could not be renamed")
-        while self.files.size(self._name(context, plan, draft)) is not None:
+        while self.files.size(self._name(context, plan.rule, draft)) is not None:
             draft.moved += 1
 
-    def _name(self, context: Context, plan: Plan, draft: Draft) -> str:
+    def _name(self, context: Context, rule: str, draft: Draft) -> str:
+        if draft.upload:
+            return draft.upload.name
         name = naming.render(
             self.settings.file_name,
-            rule=plan.rule,
+            rule=rule,
             run=context.run_id,
             epoc=to_millis(context.logical_time) + draft.moved,
             extension=self.extension,

@@ -2,7 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import msgspec
 
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
@@ -75,6 +77,43 @@ class FileSystem(Protocol):
         """A file that is already gone is no error."""
 
     def close(self) -> None: ...
+
+
+class Upload(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A whole file that an object store holds out of sight, under its final name."""
+
+    name: str
+    id: str
+    parts: list[str]
+    began: int
+    """In seconds since 1970."""
+    has_twin: bool = False
+    """The request that began it was repeated, so the store may hold a second, empty upload."""
+
+
+class Uploads(Protocol):
+    """What an object store offers in place of a rename."""
+
+    def begin(self, name: str, pieces: Iterable[bytes], owner: str) -> Upload:
+        """Send all of a file. Two uploads with one name and one owner hold the same rows."""
+
+    def complete(self, uploads: list[Upload], owner: str, *, sweep: bool) -> None:
+        """Show each file, never in place of another. A repeat does no harm.
+
+        With `sweep`, other uploads to those names are dropped. Raises `Expired` if the store has
+        dropped one of these.
+        """
+
+    def abort(self, upload: Upload) -> None: ...
+
+    def abort_all(self, name: str) -> None:
+        """Drop every upload to that name."""
+
+
+@runtime_checkable
+class ObjectStore(Protocol):
+    @property
+    def uploads(self) -> Uploads: ...
 
 
 def open_filesystem(location: Location, settings: FileSettings) -> FileSystem:

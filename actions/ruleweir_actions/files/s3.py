@@ -1,116 +1,125 @@
 """`s3://`. Credentials come from the AWS SDK's usual places, so none is ever in a rule."""
 
-import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from typing import Any
 
-from pyarrow import fs
-
-from ruleweir.action import NeedsAttention, Unavailable
 from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.location import Location
+from ruleweir_actions.files.s3_client import AT_ONCE, Bucket, Refusal
+from ruleweir_actions.files.s3_uploads import S3Uploads, parts
 from ruleweir_actions.files.settings import FileSettings
 
-_REFUSALS = (
-    "ACCESS_DENIED",
-    "NO_SUCH_BUCKET",
-    "INVALID_ACCESS_KEY",
-    "SIGNATURE_DOES_NOT_MATCH",
-    "PermanentRedirect",
-)
+_COMPARED_BYTES = 64 * 1024
 
 
 class S3Files:
-    """A rename is a copy and a delete. Names hold the run's id, so a repeated copy does no harm."""
+    """The objects below one prefix. A rename is a copy and a delete, so batches use `uploads`."""
 
-    ahead = 15
+    ahead = AT_ONCE - 1
     renames_atomically = False
 
     def __init__(self, location: Location, settings: FileSettings) -> None:
-        self._location = location
-        seconds = settings.io_timeout / 1000
-        self._store = fs.S3FileSystem(
-            endpoint_override=settings.s3_endpoint or None,
-            region=settings.s3_region or None,
-            request_timeout=math.ceil(seconds),
-            connect_timeout=seconds,
-            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
-            background_writes=False,
-            allow_delayed_open=True,
-            tls_ca_file_path=settings.ca_file and str(settings.ca_file),
-        )
+        self._bucket = Bucket(location, settings)
+        self.uploads = S3Uploads(self._bucket)
 
-    def write(self, name: str, pieces: Iterable[bytes]) -> None:
-        with (
-            self._translated(),
-            self._store.open_output_stream(self._key(name), compression=None) as stream,
-        ):
-            for piece in pieces:
-                stream.write(piece)
+    def write(self, name: str, pieces: Iterable[bytes]) -> int | None:
+        rest = parts(pieces)
+        first, second = next(rest), next(rest, None)
+        if second is None:
+            self._bucket.call("put_object", Key=self._bucket.key(name), Body=first)
+            return len(first)
+        upload = self.uploads.begin(name, chain([first, second], rest), "")
+        self.uploads.complete([upload], "", sweep=False)
+        return None
 
     def touch(self, name: str) -> None:
-        self.write(name, [])
+        with suppress(FileExistsError):
+            self._bucket.create("put_object", Key=self._bucket.key(name), Body=b"")
 
     def read(self, name: str, offset: int, length: int) -> bytes:
-        with self._translated(), self._store.open_input_file(self._key(name)) as file:
-            return bytes(file.read_at(length, offset))
+        if length <= 0:
+            return b""
+        key, span = self._bucket.key(name), f"bytes={offset}-{offset + length - 1}"
+        try:
+            return bytes(self._bucket.call("get_object", Key=key, Range=span)["Body"])
+        except Refusal as refusal:
+            if refusal.code != "InvalidRange":
+                raise
+            return b""
 
     def size(self, name: str) -> int | None:
-        with self._translated():
-            found = self._store.get_file_info(self._key(name))
-        return None if found.type == fs.FileType.NotFound else found.size or 0
+        if (key := self._bucket.key(name)) and (found := self._bucket.head(key)):
+            return int(found["ContentLength"])
+        inside = self._bucket.call("list_objects_v2", Prefix=self._inside(name), MaxKeys=1)
+        return 0 if inside.get("Contents") or not key else None
 
     def rename(self, name: str, new_name: str) -> bool:
-        if self.size(name) is None:
+        if not (source := self._bucket.head(self._bucket.key(name))):
             return False
-        self.replace(name, new_name)
+        if not (taken := self._bucket.head(self._bucket.key(new_name))):
+            self._copy(name, new_name)
+        elif self._tail(name, source) != self._tail(new_name, taken):
+            return False
+        # An equal file is the copy of a rename that was cut short.
+        self._erase(name, source.get("VersionId"))
         return True
 
     def replace(self, name: str, new_name: str) -> None:
-        with self._translated():
-            self._store.copy_file(self._key(name), self._key(new_name))
-        self.delete(name)
+        self._erase(name, self._copy(name, new_name).get("CopySourceVersionId"))
 
     def attributes(self, name: str) -> Attributes | None:
-        return None  # An object has no mode, and its time cannot be set.
+        return None
 
     def set_attributes(self, name: str, attributes: Attributes) -> None:
         pass
 
     def entries(self, directory: str = "", prefix: str = "") -> list[Entry]:
-        with self._translated():
-            found = self._store.get_file_info(
-                fs.FileSelector(self._key(directory), allow_not_found=True)
-            )
-        return [
-            Entry.within(directory, one.base_name, one.size or 0, not one.is_file)
-            for one in found
-            if one.base_name.startswith(prefix)
-        ]
+        inside, entries = self._inside(directory), []
+        query = {"Prefix": inside + prefix, "Delimiter": "/"}
+        while True:
+            page = self._bucket.call("list_objects_v2", **query)
+            found = [(one["Key"], one["Size"], False) for one in page.get("Contents", ())]
+            found += [(one["Prefix"][:-1], 0, True) for one in page.get("CommonPrefixes", ())]
+            entries += [
+                Entry.within(directory, key.removeprefix(inside), size, is_directory)
+                for key, size, is_directory in found
+                if key != inside  # Some tools mark a directory with an empty object.
+            ]
+            if not page.get("IsTruncated"):
+                return entries
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._translated():
-            self._store.delete_file(self._key(name))
+        # In a versioned bucket, deleting a missing object would leave a marker.
+        if self._bucket.head(self._bucket.key(name)):
+            self._erase(name, None)
 
     def remove_directory(self, name: str) -> bool:
-        return False  # The only call for it deletes whatever is inside, such as a late file.
+        return False  # A prefix ends with its last object.
 
     def close(self) -> None:
-        pass
+        self._bucket.close()
 
-    def _key(self, name: str) -> str:
-        return f"{self._location.authority}{self._location.of(name)}".rstrip("/")
+    def _inside(self, directory: str) -> str:
+        return f"{self._bucket.key(directory)}/".lstrip("/")
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            text = f"{self._location.url()}: {str(error).rstrip('.')}"
-            if any(word in text for word in _REFUSALS):
-                raise NeedsAttention(
-                    f"{text}. Check the bucket, its region and the credentials."
-                ) from error
-            raise Unavailable(text) from error
+    def _tail(self, name: str, head: dict[str, Any]) -> tuple[int, bytes]:
+        size = head["ContentLength"]
+        return size, self.read(name, max(size - _COMPARED_BYTES, 0), min(size, _COMPARED_BYTES))
+
+    def _copy(self, name: str, new_name: str) -> dict[str, Any]:
+        source = {"Bucket": self._bucket.name, "Key": self._bucket.key(name)}
+        return self._bucket.call("copy_object", Key=self._bucket.key(new_name), CopySource=source)
+
+    def _erase(self, name: str, version: str | None) -> None:
+        """Where that is allowed, delete the version too, which a bucket would keep as a copy."""
+        key = self._bucket.key(name)
+        with suppress(FileNotFoundError):
+            if version:
+                with suppress(Refusal):
+                    self._bucket.call("delete_object", Key=key, VersionId=version)
+                if not self._bucket.head(key):
+                    return
+            self._bucket.call("delete_object", Key=key)

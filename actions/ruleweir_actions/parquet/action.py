@@ -141,8 +141,9 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         pieces = self._encoder.encode(counted(), rule_key(context.rule))
         if not (first := next(pieces, None)):
             return []
-        hidden = self.write_draft(context, chain([first], pieces))
-        return [Draft(hidden, rows, directory)]
+        draft = self.write_draft(context, chain([first], pieces), directory)
+        draft.rows = rows
+        return [draft]
 
     def _write_partitions(
         self, context: Context, batch: Batch, reading: "Pass"
