@@ -10,9 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 from ruleweir.action import Expired, NeedsAttention, Unavailable
+from ruleweir.testing import run_rule
 from ruleweir_actions.files import s3_uploads
 from tests.support.actions import Bodies, context
-from tests.support.rules import numbered, numbers_in
+from tests.support.rules import count_window, numbered, numbers_in, parquet, rule
 from tests.support.s3 import Front
 
 SLOW_DOWN = (503, "SlowDown")
@@ -146,3 +147,20 @@ def test_a_draft_of_the_first_release_commits_once(action_with, build, out, stor
     plan |= {"drafts": [{"hidden": hidden, "rows": 5}], "notes": {"widenings": 0}}
     assert action.commit(run, plan) == action.commit(run, plan)
     assert stored() == list(range(5))
+
+
+def test_the_engine_prepares_an_expired_batch_again(s3, bucket, stored, monkeypatch):
+    monkeypatch.setattr(s3_uploads, "_SURELY_KEPT_SECONDS", -1)
+    complete, turns = s3_uploads.S3Uploads.complete, count()
+
+    def expire_once(self, uploads, *given, **named):
+        if not next(turns):
+            self.abort(uploads[-1])
+        complete(self, uploads, *given, **named)
+
+    monkeypatch.setattr(s3_uploads.S3Uploads, "complete", expire_once)
+    action = parquet(f"s3://{bucket}/a b", s3Endpoint=s3.endpoint, partitionBy="part")
+    bodies = [b"bad", *({"n": n, "part": f"p{n}"} for n in range(3))]
+    outcome = run_rule(rule("r", action, schedule=count_window(4)), bodies)
+    assert (next(turns), outcome.status.done, len(outcome.dead_letters)) == (2, 3, 1)
+    assert stored() == [0, 1, 2]

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ruleweir import log
 from ruleweir.action import Action, Batch, Bodies, Context, Prepared, Result
 from ruleweir.core.stages import matched, with_numbers
-from ruleweir.errors import NeedsAttention
+from ruleweir.environment import mask
+from ruleweir.errors import Expired, NeedsAttention
 from ruleweir.model import Run, Stage
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.windows import Immediate
@@ -57,9 +59,16 @@ async def perform(
         place.spool, run, context.cancelled, one_by_one=isinstance(rule.schedule, Immediate)
     )
     if prepared := run.prepared:
-        return checked(
-            await attempt(services, action, context, spooled, prepared, spec.timeout), spooled
-        )
+        try:
+            return checked(
+                await attempt(services, action, context, spooled, prepared, spec.timeout), spooled
+            )
+        except Expired as expiry:
+            log.warning("run.prepared_again", rule=rule.name, run=run.id, reason=mask(str(expiry)))
+        earlier = msgspec.structs.replace(run, stages=run.stages[:-1])
+        fresh = msgspec.structs.replace(context, repeated=True, cancelled=threading.Event())
+        # The first preparation has counted the rescued values.
+        return replace(await perform(place, earlier, spec, action, fresh, {}, left_out), rescued=0)
     if context.results and context.results[-1].hands_on and context.results[-1].data is None:
         return skipped(spec, "the action that gives it rows was skipped")
     rows = _rows_instead(run, action, context)
