@@ -22,8 +22,8 @@ from ruleweir_actions.files.action import Draft, FileWritingAction, Plan
 from ruleweir_actions.parquet.settings import ParquetSettings
 
 if TYPE_CHECKING:
+    from ruleweir.records.decoder import Decoding
     from ruleweir_actions.parquet.upkeep import Upkeep
-    from ruleweir_actions.parquet.writing import Pass
 
 
 class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
@@ -31,15 +31,14 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
     extension = ".parquet"
 
     def __init__(self, settings: ParquetSettings) -> None:
-        from ruleweir_actions.parquet import writing  # noqa: F401 (now, not with the first batch)
+        from ruleweir.records.decoder import Decoder
         from ruleweir_actions.parquet.announcing import Announcer
         from ruleweir_actions.parquet.dataset import StoredSchema
         from ruleweir_actions.parquet.encoder import Encoder
-        from ruleweir_actions.parquet.reading import Reader
 
         super().__init__(settings)
         self._schema = StoredSchema(self.location.identity, self.files)
-        self._reader = Reader(settings)
+        self._decoder = Decoder(settings)
         self._encoder = Encoder(settings)
         self._announcer = Announcer(self)
         self._writers = ThreadPoolExecutor(self.ahead + 1, "partitions")
@@ -50,22 +49,23 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 self.ahead, 3
             )  # Each holds rows in memory until its files are written.
         with suppress(NeedsAttention):
-            self._reader.protobuf()
+            self._decoder.protobuf()
 
     def close(self) -> None:
         self._writers.shutdown(wait=False, cancel_futures=True)
         super().close()
 
     def prepare(self, context: Context, batch: Batch) -> Prepared:
-        from ruleweir_actions.parquet.writing import Pass, SchemaGrew
+        from ruleweir.records.decoder import Decoding, SchemaGrew
+        from ruleweir_actions.parquet.writing import DirectorySchema
 
         while True:
-            reading = Pass(self._reader, self._schema, context.state)
+            reading = Decoding(self._decoder, DirectorySchema(self._schema, context.state))
             with suppress(SchemaGrew):
                 if self.settings.partition_by:
                     drafts, notes = self._write_partitions(context, batch, reading)
                 else:
-                    tables = (table for table, _ in reading.tables(batch))
+                    tables = (rows.table for rows in reading.rows(batch.chunks()))
                     drafts, notes = self._write(context, "", tables), {}
                 notes["widenings"] = reading.layout.stored.widenings
                 return Prepared(
@@ -146,17 +146,16 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return [draft]
 
     def _write_partitions(
-        self, context: Context, batch: Batch, reading: "Pass"
+        self, context: Context, batch: Batch, reading: "Decoding"
     ) -> tuple[list[Draft], dict[str, Any]]:
         from ruleweir.records.partitioning.sorter import Sorter
 
         parts = self.settings.partition_by
         with context.state.scratch() as scratch:
             sorter = Sorter(parts, scratch)
-            for table, arrived in reading.tables(
-                batch, timed=any(p.unit and not p.time for p in parts)
-            ):
-                sorter.add(table, arrived)
+            by_arrival = any(part.unit and not part.time for part in parts)
+            for rows in reading.rows(batch.chunks()):
+                sorter.add(rows.table, rows.arrived_ms() if by_arrival else [])
             reading.rescued += sorter.rescued
             writes = [
                 self._writers.submit(self._write, context, name, sorter.tables(name))

@@ -1,3 +1,0 @@
-from ruleweir.records.decoder import Decoder as Reader
-
-__all__ = ["Reader"]
