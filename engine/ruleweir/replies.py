@@ -107,6 +107,8 @@ class RuleSummary(Struct, frozen=True):
     """The books also count those that were purged."""
     queued: int | None = None
     """How many messages lately waited at the broker. Only the API knows, from its second call."""
+    key: str = ""
+    """Its identity, which a rename does not change."""
 
 
 class RuleDetail(Struct, frozen=True):
@@ -124,8 +126,16 @@ class Dismissed(Struct, frozen=True):
 
 class Applied(Struct, frozen=True):
     name: str
-    outcome: Literal["created", "updated", "unchanged"]
+    outcome: Literal["created", "updated", "renamed", "unchanged"]
     version: int
+
+
+class Deleted(Struct, frozen=True):
+    """What a deleted rule leaves at the broker."""
+
+    queues: list[str]
+    queued: int | None = None
+    """How many messages wait in them. None if the broker could not be asked."""
 
 
 class FaultView(Struct, frozen=True):

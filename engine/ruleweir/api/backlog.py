@@ -6,13 +6,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ruleweir.errors import RuleweirError
-from ruleweir.model import rule_key
 from ruleweir.replies import RuleSummary
 from ruleweir.rules.stored import rule_of
 from ruleweir.runtime.services import Services
 
 _EVERY_SECONDS = 2
 _IDLE_ROUNDS = 5
+_PATIENCE_SECONDS = 3
 _MOST_RULES = 100
 
 
@@ -32,8 +32,8 @@ class Backlog:
         if summary.window is None:
             return summary
         if len(self._wanted) < _MOST_RULES:
-            self._wanted[rule_key(summary.name)] = summary.version
-        return replace(summary, queued=self._counts.get(rule_key(summary.name)))
+            self._wanted[summary.key] = summary.version
+        return replace(summary, queued=self._counts.get(summary.key))
 
     def of_all(self, versions: dict[str, int]) -> tuple[int | None, int]:
         """Their sum, and how many are not in it yet. They are counted in turn, a few at a time."""
@@ -41,6 +41,18 @@ class Backlog:
         known = [count for count in map(counts.get, versions) if count is not None]
         without_queue = sum(key in queues and not queues[key][1] for key in versions)
         return sum(known) if known else None, len(versions) - len(known) - without_queue
+
+    async def count_now(self, queues: list[str]) -> int | None:
+        """None if the broker does not answer soon."""
+        if not queues:
+            return 0
+        with suppress(RuleweirError, TimeoutError):
+            async with (
+                asyncio.timeout(_PATIENCE_SECONDS),
+                self._services.broker.connect("backlog") as session,
+            ):
+                return sum([await session.count(queue) for queue in queues])
+        return None
 
     async def run(self) -> None:
         while True:

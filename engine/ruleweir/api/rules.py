@@ -3,17 +3,20 @@
 from typing import Annotated, Any
 
 from fastapi import Query
+from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct
 
 from ruleweir.api.backlog import Backlog
 from ruleweir.api.operations import Limit, Name, Operations
 from ruleweir.api.problems import fault_views
 from ruleweir.errors import InvalidRule
+from ruleweir.model import StoredRule
 from ruleweir.rehearsal import rehearse_apart
 from ruleweir.replies import (
     ActionView,
     Applied,
     Checked,
+    Deleted,
     Forecast,
     Page,
     Rehearsal,
@@ -46,8 +49,11 @@ class Trial(Struct, forbid_unknown_fields=True):
 
 
 def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_code: bool) -> None:
-    def load(text: bytes) -> list[Definition]:
-        return load_sent(parse_json(text, ""), service.store.rule, allows_code=allows_code)
+    def load(text: bytes, renames: str = "") -> list[Definition]:
+        def stored(name: str) -> StoredRule | None:
+            return service.store.rule_named(renames or name)
+
+        return load_sent(parse_json(text, ""), stored, allows_code=allows_code)
 
     @route("GET", "/rules", "read")
     def list_rules(
@@ -66,9 +72,15 @@ def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_c
         return service.books(cursor=cursor, limit=limit)
 
     @route("POST", "/rules", "admin", takes=RuleText)
-    def apply_rules(body: bytes) -> list[Applied]:
-        """Create or update rules by name: all of them, or none."""
-        return service.apply(load(body))
+    def apply_rules(body: bytes, renames: str = "") -> list[Applied]:
+        """Create or update rules: all of them, or none. With `renames`, the one rule that is sent
+        becomes the text, and the name, of the rule that has that name now."""
+        return service.apply(load(body, renames), renames=renames)
+
+    @route("POST", "/rules/{name}/rename", "admin")
+    def rename_rule(name: Name, to: str) -> Applied:
+        """It keeps its queue, pending messages, history, dead letters and files."""
+        return service.rename(name, to)
 
     @route("GET", "/rules/{name}", "read")
     def get_rule(name: Name) -> RuleDetail:
@@ -78,8 +90,10 @@ def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_c
         return RuleDetail(summary, found.books, found.definition, found.datasets)
 
     @route("DELETE", "/rules/{name}", "admin")
-    def delete_rule(name: Name) -> None:
-        service.delete(name)
+    async def delete_rule(name: Name) -> Deleted:
+        """Its queues are unbound and stay. The answer says how many messages wait in them."""
+        queues = (await run_in_threadpool(service.delete, name)).queues
+        return Deleted(queues, await backlog.count_now(queues))
 
     @route("POST", "/rules/{name}/pause", "admin")
     def pause_rule(name: Name) -> None:
@@ -104,10 +118,10 @@ def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_c
         return forecast.forecast(schedule, count, after, service.clock())
 
     @route("POST", "/check", "admin", takes=RuleText)
-    def check_rules(body: bytes) -> Checked:
+    def check_rules(body: bytes, renames: str = "") -> Checked:
         """Every fault that applying it would meet in its text."""
         try:
-            rules = [definition.rule for definition in load(body)]
+            rules = [definition.rule for definition in load(body, renames)]
         except InvalidRule as invalid:
             return Checked(fault_views(invalid), {})
         return Checked([], {rule.name: rule.schedule.describe() for rule in rules})

@@ -31,6 +31,7 @@ _COMMANDS = {
     "pause": "rules.pause",
     "resume": "rules.resume",
     "archive": "rules.archive",
+    "rename": "rules.rename",
     "delete": "rules.delete",
     "history": "runs.history",
     "trigger": "runs.trigger",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ruleweir.adapters.state import StateDirectory
 from ruleweir.cli.options import (
     PATH,
     cursor_option,
@@ -27,10 +28,10 @@ from ruleweir.cli.output import (
     short_time,
 )
 from ruleweir.cli.runs import print_run
-from ruleweir.errors import Fault, InvalidRule, NotFound
+from ruleweir.errors import Denied, Fault, InvalidRule, NotFound, Unavailable
 
 if TYPE_CHECKING:
-    from ruleweir.replies import Applied
+    from ruleweir.replies import Applied, Deleted
 
 
 @click.command()
@@ -158,9 +159,37 @@ def archive(rule: str, state: Path, server: str) -> None:
 @server_option
 def delete(rule: str, state: Path, server: str) -> None:
     """Delete a rule that no file defines, with its history. Its queue is unbound, not deleted."""
-    with service_at(state, server) as service:
-        service.delete(rule)
+    left = None if server else _delete_through_engine(rule, state)
+    if left is None:
+        with service_at(state, server) as service:
+            left = service.delete(rule)
     print("Deleted.")
+    queues = printable(", ".join(f'"{queue}"' for queue in left.queues))
+    if left.queued:
+        print(f"{left.queued:,} of its messages still wait in {queues}, which no rule reads.")
+    elif left.queues and left.queued is None:
+        print(f"Messages may still wait in {queues}. `ruleweir doctor` counts them.")
+
+
+@click.command()
+@rule_argument
+@click.argument("to", metavar="NEW_NAME")
+@state_option
+@server_option
+def rename(rule: str, to: str, state: Path, server: str) -> None:
+    """Rename an applied rule. It keeps its queue, messages, history and files."""
+    with service_at(state, server) as service:
+        renamed = service.rename(rule, to)
+    print(printable(f'Renamed to "{renamed.name}".'))
+
+
+def _delete_through_engine(rule: str, state: Path) -> "Deleted | None":
+    """Only the engine can ask the broker about the backlog. None if it cannot be reached."""
+    home = StateDirectory(state)
+    if home.engine_is_up() and home.address():
+        with suppress(Unavailable, Denied), service_at(state, home.address()) as client:
+            return client.delete(rule)
+    return None
 
 
 def _apply_here(paths: tuple[Path, ...], state: Path) -> list["Applied"]:

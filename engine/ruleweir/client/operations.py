@@ -15,6 +15,7 @@ from ruleweir.replies import (
     Applied,
     Checked,
     ColumnView,
+    Deleted,
     Dismissed,
     Forecast,
     Graph,
@@ -158,8 +159,14 @@ class Operations:
         return ask(NoneType, "POST", "rules", name, "archive")
 
     @Operation
-    def delete(self, name: str) -> Steps[None]:
-        return ask(NoneType, "DELETE", "rules", name)
+    def delete(self, name: str) -> Steps[Deleted]:
+        """The answer names the queues that stay behind, and counts their messages."""
+        return ask(Deleted, "DELETE", "rules", name)
+
+    @Operation
+    def rename(self, name: str, to: str) -> Steps[Applied]:
+        """It keeps its queue, pending messages, history, dead letters and files."""
+        return ask(Applied, "POST", "rules", name, "rename", to=to)
 
     # Runs
 

@@ -15,7 +15,7 @@ class Partitions:
     count: int
 
     def hears(self, event: Event) -> bool:
-        return self.subject.covers(event.subject)
+        return any(map(self.subject.covers, event.subjects))
 
     def describe(self) -> str:
         many = "a new partition" if self.count == 1 else f"{self.count} new partitions"
@@ -32,7 +32,7 @@ class Status:
     def hears(self, event: Event) -> bool:
         return (
             event.status in self.statuses
-            and self.subject.covers(event.subject)
+            and any(map(self.subject.covers, event.subjects))
             and self.program_type.casefold() in ("", "*", event.program_type.casefold())
         )
 
@@ -49,7 +49,7 @@ class Absence:
     count: int = 1
 
     def hears(self, event: Event) -> bool:
-        return self.subject.covers(event.subject)
+        return any(map(self.subject.covers, event.subjects))
 
     def describe(self) -> str:
         return self.words

@@ -11,6 +11,7 @@ from ruleweir.doctor.broker import BrokerProbe
 from ruleweir.doctor.disk import check_disk
 from ruleweir.doctor.findings import Examiner, Finding, in_thread
 from ruleweir.doctor.inventory import Inventory
+from ruleweir.doctor.queues import count_unread
 from ruleweir.doctor.targets import check_target, targets_of
 from ruleweir.model import Topology
 from ruleweir.rules.rule import Rule
@@ -57,6 +58,10 @@ async def examine(setup: Setup, seconds: float) -> list[Finding]:
     broker, checks = (working or probes)[0], []
     if working:
         checks.append(ask("alarms", broker.check_alarms, _BROKER_DOWN))
+        if inventory.unread:
+            url = setup.brokers[probes.index(broker)]
+            unread = partial(count_unread, url, inventory.unread, inventory.notices)
+            checks.append(ask("queues", unread, _BROKER_DOWN))
         if setup.events_exchange:
             events = partial(broker.check_exchange, setup.events_exchange)
             checks.append(ask("events", events, _BROKER_DOWN))

@@ -9,6 +9,7 @@ from ruleweir.environment import mask
 from ruleweir.errors import InvalidRule, NotFound
 from ruleweir.model import ENGINE, Lifecycle, StoredRule
 from ruleweir.rules.files import check_paths, load_document, rule_files
+from ruleweir.rules.queues import UNREAD, queues_of, unread
 from ruleweir.rules.rule import Rule
 from ruleweir.service import Service, open_service
 
@@ -20,6 +21,8 @@ class Inventory:
         """An unset variable is one: the checks need the engine's environment."""
         self.notices: list[Finding] = []
         """They pass, since a notice stops no rule."""
+        self.unread: dict[str, str] = {}
+        """The queues that no rule reads, each with the name of the rule that left it."""
         self._stored: list[StoredRule] = []
 
     def open_store(self, state: Path, url: str) -> str:
@@ -33,6 +36,7 @@ class Inventory:
             with open_service(state) as service:
                 found = [standing.rule for standing in service.store.standings()]
                 self.notices = _notices(service, found)
+                self.unread = _unread(service.store.rules_since(0)[1])
         except NotFound:
             if url:
                 return f"it answers, and {state} joins it at the first start"
@@ -47,7 +51,11 @@ class Inventory:
             raise NotFound(f"{directory} is not a directory. Give the one with the rule files.")
         elif any(rule_files(directory)):  # The engine runs on an empty one too.
             definitions, faults = check_paths([directory])
-            self.rules = [definition.rule for definition in definitions]
+            stored = {rule.name_key: rule for rule in self._stored}
+            self.rules = [
+                rule.as_stored(stored[rule.name_key]) if rule.name_key in stored else rule
+                for rule in (definition.rule for definition in definitions)
+            ]
             self.faults = [mask(str(fault)) for fault in faults]
         return f"{_count(len(self.rules))} loaded from {directory or 'the store'}"
 
@@ -55,7 +63,8 @@ class Inventory:
         for stored in self._stored:
             source = stored.source or f'"{stored.name}"'
             try:
-                self.rules.append(load_document(stored.definition, source, stored.base)[0].rule)
+                (definition,) = load_document(stored.definition, source, stored.base)
+                self.rules.append(definition.rule.as_stored(stored))
             except InvalidRule as invalid:
                 self.faults += [mask(str(fault)) for fault in invalid.faults]
 
@@ -72,7 +81,14 @@ def _notices(service: Service, rules: list[StoredRule]) -> list[Finding]:
         )
         for key, notices in service.notices_of(list(names)).items()
         for one in notices
+        if one.kind != UNREAD  # Those are counted afresh.
     ]
+
+
+def _unread(rules: list[StoredRule]) -> dict[str, str]:
+    names = {rule.key: rule.name for rule in rules}
+    queues = unread({rule.key: queues_of(rule) for rule in rules})
+    return {queue: names[key] for queue, key in queues.items()}
 
 
 def _count(rules: int) -> str:

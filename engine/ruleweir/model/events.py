@@ -62,6 +62,8 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     """The rule's id, description, labels, owner and callback reference."""
     reported: bool = False
     """It comes from an outside program."""
+    formerly: tuple[str, ...] = ()
+    """The former names of the rule that raised it."""
 
     @property
     def subject(self) -> Subject:
@@ -69,6 +71,14 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
             return Subject(self.kind, rule_key(self.dataset), self.namespace)
         scope = (self.namespace, self.application, self.version)
         return Subject(self.kind, rule_key(self.program), *scope)
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        """A renamed rule, and a dataset that is named after it, also answer to the old names."""
+        subject = self.subject
+        if not self.formerly or subject.name != rule_key(self.program):
+            return (subject,)
+        return (subject, *(subject._replace(name=name) for name in self.formerly))
 
     @property
     def key(self) -> str:

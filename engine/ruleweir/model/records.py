@@ -10,6 +10,7 @@ from ruleweir.model.events import NOTHING_GIVEN, Event, Given, Memory, Subject
 from ruleweir.model.messages import Position
 from ruleweir.model.nodes import Gauge, Offer
 from ruleweir.model.refusals import Refusal, note_of
+from ruleweir.model.stamps import rule_key
 
 
 class Lifecycle(StrEnum):
@@ -23,6 +24,7 @@ class StoredRule(Struct, frozen=True):
     """A rule's last good text, with its `${env:…}` references unresolved."""
 
     key: str
+    """Its identity, which a rename does not change."""
     name: str
     definition: dict[str, Any]
     source: str
@@ -48,6 +50,27 @@ class StoredRule(Struct, frozen=True):
     """The most that any version of it had."""
     files: dict[str, tuple[str, str]] = {}
     """By node, the file in which that node last saw it, and a digest of its text there."""
+    former_names: tuple[str, ...] = ()
+    """In the form of keys. It answers to each until another rule takes it."""
+
+    @property
+    def name_key(self) -> str:
+        return rule_key(self.name)
+
+    @property
+    def is_defined(self) -> bool:
+        """It runs, or a file still holds it. No other rule may take its name."""
+        return self.lifecycle is Lifecycle.ACTIVE or self.belongs_to_a_file
+
+    @property
+    def said_formerly(self) -> tuple[Subject, ...]:
+        """What it says under its name is also heard under its former names."""
+        return tuple(
+            subject._replace(name=former)
+            for former in self.former_names
+            for subject in self.says
+            if subject.name == self.name_key
+        )
 
     @property
     def status(self) -> str:

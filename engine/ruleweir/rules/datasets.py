@@ -23,7 +23,7 @@ def open_dataset(
     rule_name: str,
     dataset: str = "",
 ) -> Iterator[tuple[Dataset, Context]]:
-    if (stored := store.rule(rule_key(rule_name))) is None:
+    if (stored := store.rule_named(rule_name, or_formerly=True)) is None:
         raise NotFound(f"{shown(rule_name)} is not a rule. `ruleweir list` names them.")
     rule = rule_of(stored)
     named = [
@@ -32,6 +32,8 @@ def open_dataset(
         if issubclass(kind := action_class(spec.type), Dataset)
         for name in kind.datasets(spec.settings(), rule.name)
     ]
+    if rule_key(dataset) in rule.former_names and all(name != dataset for name, _ in named):
+        dataset = rule.name
     chosen = [spec for name, spec in named if not dataset or rule_key(name) == rule_key(dataset)]
     if not named:
         raise Refused(f'"{rule.name}" writes no Parquet dataset.')
@@ -51,6 +53,7 @@ def open_dataset(
                 datetime.now(UTC),
                 store,
                 cancelled=cancelled,
+                stored_as=stored.key,
                 notices=notices.of(stored.key),
             ),
         )

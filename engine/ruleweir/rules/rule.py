@@ -12,7 +12,7 @@ from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import leaves
 from ruleweir.environment import seal
 from ruleweir.expressions import Expression, path_expression
-from ruleweir.model import Scope, Subject, rule_key, to_millis
+from ruleweir.model import Scope, StoredRule, Subject, rule_key, to_millis
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.input import Input, Routing
@@ -47,7 +47,7 @@ class Rule(Routing):
 
     json_schema: str = Field("", alias="$schema", description="For editors. It has no effect.")
     name: Annotated[str, AfterValidator(_usable_name)] = Field(
-        alias="RuleName", description="The rule's identity: unique, ignoring case."
+        alias="RuleName", description="The rule's name: unique, ignoring case."
     )
     id: Word = Field("", alias="RuleId")
     description: str = Field("", alias="RuleDescription")
@@ -130,7 +130,7 @@ class Rule(Routing):
     def plan(self) -> Plan | None:
         if not isinstance(self.schedule, Triggered):
             return None
-        return self.schedule.plan(self.key, self.scope, has_input=self.input is not None)
+        return self.schedule.plan(self.name_key, self.scope, has_input=self.input is not None)
 
     @cached_property
     def about(self) -> dict[str, Any]:
@@ -149,11 +149,30 @@ class Rule(Routing):
             for spec in self.actions
             for dataset in action_class(spec.type).datasets(spec.settings(), self.name)
         )
-        return (Subject("status", self.key, *self.scope), *datasets)
+        return (Subject("status", self.name_key, *self.scope), *datasets)
+
+    @property
+    def name_key(self) -> str:
+        return rule_key(self.name)
 
     @cached_property
     def key(self) -> str:
-        return rule_key(self.name)
+        """Its identity in the store. For a rule that was never renamed, that is its name."""
+        return self.name_key
+
+    @cached_property
+    def former_names(self) -> tuple[str, ...]:
+        return ()
+
+    def as_stored(self, stored: StoredRule) -> "Rule":
+        """This text with the identity that the store has for it."""
+        if (stored.key, stored.name, stored.former_names) == (self.key, self.name, ()):
+            return self
+        # A copy, since one object serves every reader of the same text.
+        rule = self.model_copy(update={"name": stored.name})
+        vars(rule).pop("plan", None)
+        vars(rule).update(key=stored.key, former_names=stored.former_names)
+        return rule
 
     @property
     def has_one_reader(self) -> bool:

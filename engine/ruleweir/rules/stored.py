@@ -8,9 +8,11 @@ from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.files import Definition, load_document
 from ruleweir.rules.rule import Rule
 
+_FORMER_NAMES = 20
+
 
 def rule_of(stored: StoredRule) -> Rule:
-    return load_document(stored.definition, stored.source, stored.base)[0].rule
+    return load_document(stored.definition, stored.source, stored.base)[0].rule.as_stored(stored)
 
 
 def has_same_text(stored: StoredRule, definition: Definition) -> bool:
@@ -18,16 +20,20 @@ def has_same_text(stored: StoredRule, definition: Definition) -> bool:
     return len(texts) == 1
 
 
-def defined(stored: StoredRule | None, definition: Definition, source: str, now: int) -> StoredRule:
-    """An unchanged definition keeps its version and its place in time."""
+def defined(
+    stored: StoredRule | None, definition: Definition, source: str, now: int, key: str = ""
+) -> StoredRule:
+    """An unchanged definition keeps its version and its place in time. `key` is for a new rule."""
     rule = definition.rule
     same = stored is not None and has_same_text(stored, definition)
     if stored and same and stored.lifecycle is Lifecycle.ACTIVE:
         return stored.revised(now, source=source, base=definition.base)
-    before = stored or StoredRule(rule.key, rule.name, {}, source, 0, now, Lifecycle.DELETED)
+    before = stored or StoredRule(key or rule.key, rule.name, {}, source, 0, now, Lifecycle.DELETED)
+    names = () if before.lifecycle is Lifecycle.DELETED else (*before.former_names, before.name_key)
     return before.revised(
         now,
         name=rule.name,
+        former_names=tuple(name for name in names if name != rule.name_key)[-_FORMER_NAMES:],
         definition=definition.document,
         source=source,
         base=definition.base,
@@ -46,4 +52,9 @@ def defined(stored: StoredRule | None, definition: Definition, source: str, now:
 
 def ring_among(rules: Iterable[StoredRule]) -> list[str]:
     active = [rule for rule in rules if rule.lifecycle is Lifecycle.ACTIVE]
-    return find_ring({r.name: r.hears for r in active}, {r.name: r.says for r in active})
+    taken = {rule.name_key for rule in active}
+    says = {
+        rule.name: (*rule.says, *(one for one in rule.said_formerly if one.name not in taken))
+        for rule in active
+    }
+    return find_ring({rule.name: rule.hears for rule in active}, says)

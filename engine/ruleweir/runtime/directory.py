@@ -15,8 +15,9 @@ from xxhash import xxh3_64_hexdigest
 
 from ruleweir import log
 from ruleweir.errors import Fault, InvalidRule, Unavailable
-from ruleweir.model import Lifecycle, StoredRule, rule_key
+from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.files import Definition, load_file, name_clash, ring_fault, rule_files
+from ruleweir.rules.identities import keys_for, successions
 from ruleweir.rules.stored import defined, has_same_text, ring_among
 from ruleweir.runtime.services import Services, pause
 
@@ -89,17 +90,23 @@ class RulesDirectory:
         now = self._services.clock()
         wanted = self._wanted(faults)
         self._refuse_rings(wanted, faults, now)
+        self._refuse_taken_names(wanted, faults)
 
         updates: dict[str, StoredRule] = {}
+        renamed: dict[str, str] = {}
 
         def revise(key: str, old: StoredRule | None) -> StoredRule | None:
-            new = _as_seen(old, wanted[key], store.node, now)
+            new = _as_seen(key, old, wanted[key], store.node, now)
             if new and replace(new, files={}) != (old and replace(old, files={})):
                 updates[key] = new
+                if old and old.name_key != new.name_key:
+                    renamed[new.name] = old.name
             return new
 
         if wanted:
             store.revise_rules(wanted, revise)
+        for name, before in renamed.items():
+            log.info("rule.renamed", rule=name, formerly=before)
         for stored in updates.values():
             event = "rule.removed" if stored.lifecycle is Lifecycle.REMOVED else "rule.loaded"
             log.info(event, rule=stored.name, version=stored.version, file=stored.source)
@@ -137,9 +144,11 @@ class RulesDirectory:
         """
         broken, node = set(faults), self._services.store.node
         claims: dict[str, dict[str, Definition]] = defaultdict(dict)
-        for path, (_, loaded) in self._files.items():
-            for definition in loaded if isinstance(loaded, list) else ():
-                claims[definition.rule.key][path] = definition
+        definitions = [
+            one for _, loaded in self._files.values() if isinstance(loaded, list) for one in loaded
+        ]
+        for key, definition in zip(self._keys(definitions, broken), definitions, strict=True):
+            claims[key][definition.source] = definition
         wanted: dict[str, Definition | None] = {}
         for key, by_path in claims.items():
             stored = self._stored.get(key)
@@ -168,15 +177,66 @@ class RulesDirectory:
             key: None for key in gone if moment - self._missing_since[key] >= _GONE_AFTER
         }
 
+    def _keys(self, definitions: list[Definition], broken: set[str]) -> list[str]:
+        """The key of the rule that each definition is, or becomes."""
+        node, rules = self._services.store.node, self._stored.values()
+        holders = {rule.name_key: rule for rule in rules}
+        # An unchanged text stays its rule's, even if another node has renamed that rule since.
+        seen = {rule.files[node]: rule.key for rule in rules if node in rule.files}
+        known = [seen.get(_sighting(one)) for one in definitions]
+        edited = [one for one, key in zip(definitions, known, strict=True) if key is None]
+        paths, kept = {one.source for one in edited}, set(filter(None, known))
+        candidates = [
+            rule
+            for rule in (rules if edited else ())
+            if rule.source and rule.lifecycle is not Lifecycle.DELETED and rule.key not in kept
+            if rule.files.get(node, (rule.source,))[0] not in broken
+            if node in rule.files or rule.source in paths or rule.lifecycle is Lifecycle.REMOVED
+        ]
+        continued = successions(edited, candidates, holders, kept)
+        rest = iter(keys_for(edited, continued, holders, self._stored.__contains__))
+        return [next(rest) if key is None else key for key in known]
+
+    def _refuse_taken_names(
+        self, wanted: dict[str, Definition | None], faults: dict[str, str]
+    ) -> None:
+        """A rule that cannot have its new name runs on under the old, which may block another."""
+        while wanted:
+            owners = {
+                rule.name_key: rule.source
+                for key, rule in self._stored.items()
+                if rule.is_defined and key not in wanted
+            }
+            new = {key: one for key, one in wanted.items() if one}
+            asking = {
+                key: one
+                for key, one in new.items()
+                if not ((old := self._stored.get(key)) and old.name_key == one.rule.name_key)
+            }
+            owners |= {one.rule.name_key: one.source for k, one in new.items() if k not in asking}
+            refused = []
+            for key, one in asking.items():
+                if (owner := owners.get(one.rule.name_key)) is None:
+                    owners[one.rule.name_key] = one.source
+                else:
+                    _add(faults, name_clash(one.rule.name, one.source, owner or _APPLIED))
+                    refused.append(wanted.pop(key))
+            if not refused:
+                return
+
     def _refuse_rings(
         self, wanted: dict[str, Definition | None], faults: dict[str, str], now: int
     ) -> None:
-        new = {key: defined(None, one, one.source, now) for key, one in wanted.items() if one}
+        new = {
+            key: defined(self._stored.get(key), one, one.source, now, key)
+            for key, one in wanted.items()
+            if one
+        }
         kept = {
             key: stored for key, stored in self._stored.items() if key not in self._missing_since
         }
         while ring := ring_among((kept | new).values()):
-            if not (culprits := {rule_key(name) for name in ring} & new.keys()):
+            if not (culprits := [key for key, rule in new.items() if rule.name in ring]):
                 return
             for key in culprits:
                 _add(faults, ring_fault(ring, new.pop(key).source))
@@ -199,7 +259,7 @@ def _sighting(definition: Definition) -> tuple[str, str]:
 
 
 def _as_seen(
-    stored: StoredRule | None, definition: Definition | None, node: str, now: int
+    key: str, stored: StoredRule | None, definition: Definition | None, node: str, now: int
 ) -> StoredRule | None:
     files = dict(stored.files) if stored else {}
     before = files.pop(node, None)
@@ -210,7 +270,7 @@ def _as_seen(
         return stored and replace(stored, files=files)
     moved = before is not None and before[0] != definition.source
     if not (stored and filed and has_same_text(stored, definition)) or moved:
-        stored = defined(stored, definition, definition.source, now)
+        stored = defined(stored, definition, definition.source, now, key)
     return replace(stored, files=files | {node: _sighting(definition)})
 
 

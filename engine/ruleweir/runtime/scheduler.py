@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
 from itertools import count, islice
 
 from ruleweir.model import Change, Event, Subject
@@ -40,7 +40,7 @@ class Scheduler:
         return bool(self._topics)
 
     def is_heard(self, events: Iterable[Event]) -> bool:
-        return bool(self._topics) and any(self._listeners.get(e.subject.topic) for e in events)
+        return bool(self._topics) and any(map(self._listeners_of, events))
 
     def wake(self) -> None:
         self._wake.set()
@@ -61,11 +61,16 @@ class Scheduler:
         touched: dict[Schedule, None] = {}
         for number, events in groups.items() if self._topics else ():
             for event in events:
-                for schedule in self._listeners.get(event.subject.topic, ()):
+                for schedule in self._listeners_of(event):
                     if number > schedule.heard:
                         schedule.agenda.hear(event, now)
                         touched[schedule] = None
         return self.settle(touched, Change(heard=self.note_heard(last, touched)))
+
+    def _listeners_of(self, event: Event) -> Collection[Schedule]:
+        if not event.formerly:
+            return self._listeners.get(event.subject.topic, ())
+        return {one: None for each in event.subjects for one in self._listeners.get(each.topic, ())}
 
     def note_heard(self, number: int, among: Iterable[Schedule] | None = None) -> dict[str, int]:
         """By default every listener has had the events up to this one. Returns what to record."""

@@ -42,7 +42,7 @@ class Supervisor:
         self._live: dict[str, list[LiveRule]] = {}
         """The shards of each rule that this process serves, in order."""
         self._spooling: set[LiveRule] = set()
-        self._parsed: dict[str, tuple[tuple[int, str], Rule]] = {}
+        self._parsed: dict[str, tuple[object, Rule]] = {}
         self._refused = RefusedRules()
         self._mailbox = Mailbox(self._live)
         self._events = EventFeed(services, self._scheduler)
@@ -207,10 +207,11 @@ class Supervisor:
 
     def _parse(self, stored: StoredRule) -> Rule | InvalidRule:
         """The same version gives the same object, which is how an edit is told from the rest."""
-        if self._parsed.get(stored.key, (0,))[0] != (stored.version, stored.base):
+        edition = (stored.version, stored.base, stored.name, stored.former_names)
+        if self._parsed.get(stored.key, (0,))[0] != edition:
             try:
                 rule = rule_of(stored)
             except InvalidRule as invalid:
                 return invalid
-            self._parsed[stored.key] = ((stored.version, stored.base), rule)
+            self._parsed[stored.key] = (edition, rule)
         return self._parsed[stored.key][1]

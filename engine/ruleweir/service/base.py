@@ -47,8 +47,10 @@ class Base:
         return [worker for worker in workers if worker.is_alive(self.clock())]
 
     def _find(self, name: str) -> Standing:
-        for standing in self.store.standings(rule_key(name)):
+        for standing in self.store.standings(named=name):
             return standing
+        if renamed := self.store.rule_named(name, or_formerly=True):
+            raise NotFound(f'"{name}" has been renamed to "{renamed.name}". Use that name.')
         from ruleweir.tolerant import shown, suggest
 
         names = self.store.names_near(rule_key(name))

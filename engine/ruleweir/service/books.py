@@ -36,7 +36,7 @@ class Books(Notices):
     def books(self, *, cursor: str = "", limit: int = 50) -> Page[RuleStatus]:
         found = self.store.standings(after=cursor, limit=page_size(limit) + 1)
         return Page(
-            self.books_of(found[:limit]), found[limit - 1].rule.key if found[limit:] else None
+            self.books_of(found[:limit]), found[limit - 1].rule.name_key if found[limit:] else None
         )
 
     def status(self, name: str) -> RuleStatus:

@@ -9,6 +9,7 @@ from ruleweir.errors import Fault, InvalidRule, Refused
 from ruleweir.model import LetterQuery, Lifecycle, RunStatus, StoredRule, to_iso
 from ruleweir.replies import (
     Applied,
+    Deleted,
     Forecast,
     Page,
     RuleDetail,
@@ -28,16 +29,23 @@ STATUSES = ("Running", "Paused", "Stopped", "Created", "Removed", "Archived")
 
 
 class Rules(Books):
-    def apply(self, definitions: Sequence["Definition"]) -> list[Applied]:
-        """Create or update rules by name: all of them, or none."""
+    def apply(self, definitions: Sequence["Definition"], *, renames: str = "") -> list[Applied]:
+        """Create or update rules: all of them, or none.
+
+        With `renames`, the one definition is the new text, and name, of the rule of that name.
+        """
         from ruleweir.rules.files import ring_fault
         from ruleweir.rules.stored import defined, ring_among
 
-        by_key, now = {one.rule.key: one for one in definitions}, self.clock()
+        keys = [self._key_to_rename(renames, definitions)] if renames else self._keys(definitions)
+        by_key, now = dict(zip(keys, definitions, strict=True)), self.clock()
         applied: list[Applied] = []
-        after = {key: defined(None, one, "", now) for key, one in by_key.items()}
-        if any(rule.hears for rule in after.values()):  # Only a rule that listens can be in a ring.
-            after = {rule.key: rule for rule in self.store.rules_since(0)[1]} | after
+        # Only a rule that listens can be in a ring.
+        if any(one.rule.hears() for one in definitions):
+            after = {rule.key: rule for rule in self.store.rules_since(0)[1]}
+            after |= {
+                key: defined(after.get(key), one, "", now, key) for key, one in by_key.items()
+            }
             if ring := ring_among(after.values()):
                 raise InvalidRule([ring_fault(ring, "")])
 
@@ -47,9 +55,11 @@ class Rules(Books):
                     f'"{old.name}" is defined by {old.source}. Edit that file, or remove it first.'
                 )
                 raise InvalidRule([Fault(by_key[key].source, "RuleName", text)])
-            new = defined(old, by_key[key], "", now)
+            new = defined(old, by_key[key], "", now, key)
             if old is None or old.lifecycle is Lifecycle.DELETED:
                 applied.append(Applied(new.name, "created", new.version))
+            elif old.name_key != new.name_key:
+                applied.append(Applied(new.name, "renamed", new.version))
             else:
                 applied.append(
                     Applied(new.name, "unchanged" if new == old else "updated", new.version)
@@ -58,6 +68,45 @@ class Rules(Books):
 
         self.store.revise_rules(by_key, revise)
         return applied
+
+    def rename(self, name: str, to: str) -> Applied:
+        """It keeps its queue, pending messages, history, dead letters and files."""
+        from ruleweir.rules.files import load_document
+        from ruleweir.tolerant import fold
+
+        standing = self._find(name)
+        self._require(standing, "Running", "Paused", "Stopped", "Created", to="be renamed")
+        rule = standing.rule
+        text = {k: to if fold(k) == fold("RuleName") else v for k, v in rule.definition.items()}
+        return self.apply(load_document(text, "", rule.base), renames=name)[0]
+
+    def _key_to_rename(self, name: str, definitions: Sequence["Definition"]) -> str:
+        rule = self._find(name).rule
+        if len(definitions) != 1:
+            raise Refused(f'"{rule.name}" can become only one rule. Apply the others separately.')
+        holder = self.store.rule_named(definitions[0].rule.name)
+        if holder and holder.key != rule.key:
+            raise Refused(f'"{holder.name}" is the name of another rule. Choose a different one.')
+        return rule.key
+
+    def _keys(self, definitions: Sequence["Definition"]) -> list[str]:
+        """A definition is the applied rule that has its `RuleId`, or else the one with its name."""
+        from ruleweir.rules.identities import has_another_id, keys_for, successions
+
+        holders = self.store.rules_named(one.rule.name for one in definitions)
+        strangers = [
+            one for one in definitions if has_another_id(holders.get(one.rule.name_key), one)
+        ]
+        candidates: list[StoredRule] = []
+        if strangers:
+            # One search is quicker than reading every rule, and many searches are slower.
+            word = strangers[0].rule.id if len(strangers) == 1 else "ruleid"
+            candidates = [one.rule for one in self.store.standings(containing=word)]
+        applied = (rule for rule in candidates if not rule.source)
+        continued = successions(definitions, applied, holders)
+        return keys_for(
+            definitions, continued, holders, lambda key: bool(self.store.rule_names([key]))
+        )
 
     def rules(
         self,
@@ -78,7 +127,7 @@ class Rules(Books):
             after=cursor,
             limit=page_size(limit) + 1,
         )
-        cursor_after = found[limit - 1].rule.key if found[limit:] else None
+        cursor_after = found[limit - 1].rule.name_key if found[limit:] else None
         return Page(self.summaries(found[:limit]), cursor_after)
 
     def summaries(self, standings: Sequence[Standing]) -> list[RuleSummary]:
@@ -120,8 +169,10 @@ class Rules(Books):
         if standing.rule.lifecycle is not Lifecycle.ARCHIVED:
             self._revise(standing, lifecycle=Lifecycle.ARCHIVED, changed_at=self.clock())
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str) -> Deleted:
         """The rule and its history. It is refused while that could lose a message."""
+        from ruleweir.rules.queues import queues_of
+
         standing = self._retirable(name)
         rule = standing.rule
         going = any(run.status is not RunStatus.WAITING for run in standing.open_runs)
@@ -136,6 +187,7 @@ class Rules(Books):
             )
         self._revise(standing, lifecycle=Lifecycle.DELETED, changed_at=self.clock(), paused=False)
         self.store.forget_rule(rule.key)
+        return Deleted(queues_of(rule).filled)
 
     def _retirable(self, name: str) -> Standing:
         standing = self._find(name)
@@ -173,6 +225,7 @@ def _summary(standing: Standing, books: RuleStatus) -> RuleSummary:
         books=books,
         window=_window(standing.seats) if rule.has_spool else None,
         has_dead_letters=standing.progress.dead_bytes > 0,
+        key=rule.key,
     )
 
 

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from ruleweir.core.placement import nodes_with
 from ruleweir.environment import mask
 from ruleweir.errors import NotFound, Refused
-from ruleweir.model import Command, Run, RunIds, RunStatus, Seat, Stage, rule_key, to_iso
+from ruleweir.model import Command, Run, RunIds, RunStatus, Seat, Stage, to_iso
 from ruleweir.replies import Page, Receipt, RunView, StageView, Watch
 from ruleweir.service.base import Base, page_size
 
@@ -59,13 +59,11 @@ class Runs(Base):
         limit: int = 20,
     ) -> Page[RunView]:
         """Newest first."""
-        key = None if name is None else rule_key(name)
+        key = None if name is None else self._find(name).rule.key
         if status and status.upper() not in RunStatus.__members__:
             raise Refused(f'"{status}" is not a status. Use one of: {", ".join(RunStatus)}.')
         wanted = RunStatus(status.upper()) if status else None
         runs = self.store.history(key, page_size(limit) + 1, status=wanted, before=cursor)
-        if name is not None and not runs:
-            self._find(name)
         names = self.store.rule_names({run.rule for run in runs})
         views = [run_view(run, names[run.rule]) for run in runs[:limit]]
         return Page(views, views[-1].id if runs[limit:] else None)
@@ -157,7 +155,8 @@ class Runs(Base):
                 newest = standing.last_run.id if standing.last_run else ""
                 cursor = min(going, default=_AFTER + newest)
         if cursor.startswith(_AFTER):
-            cursor = self.store.run_after(rule_key(name_or_run), cursor[1:]) or cursor
+            rule = self.store.rule_named(name_or_run, or_formerly=True)
+            cursor = (rule and self.store.run_after(rule.key, cursor[1:])) or cursor
         run = self.store.run(cursor)
         return Watch(self.run(cursor) if run and run.finished_at is not None else None, cursor)
 

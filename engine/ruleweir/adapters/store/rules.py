@@ -1,10 +1,13 @@
 """Queries about rules and where they stand."""
 
 import re
+import secrets
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ruleweir.adapters.store.changes import encode
 from ruleweir.adapters.store.connection import Connection, Row, all_of, portions
@@ -13,12 +16,27 @@ from ruleweir.adapters.store.members import decode_gauge, decode_memory
 from ruleweir.adapters.store.runs import decode_run, open_runs
 from ruleweir.adapters.store.tables import HAS_PROBLEM, HAS_SPOOL, IS_OPEN
 from ruleweir.environment import mask_definition
-from ruleweir.model import COUNTERS, Gauge, Memory, Progress, Resting, Run, Seat, StoredRule
+from ruleweir.errors import Unavailable
+from ruleweir.model import (
+    COUNTERS,
+    Gauge,
+    Lifecycle,
+    Memory,
+    Progress,
+    Resting,
+    Run,
+    Seat,
+    StoredRule,
+    rule_key,
+)
 
 _rule = msgspec.json.Decoder(StoredRule).decode
 _EXISTS = "status <> 'Deleted'"
 _RECORDS = "SELECT record FROM rules WHERE key IN ?"
-_ADD_RULES = "INSERT INTO rules (key, revision, status, kind, words, record) VALUES {}"
+_ADD_RULES = """
+    INSERT INTO rules (key, name, renamed, revision, status, kind, words, record) VALUES {}
+"""
+_RENAMED = "SELECT record FROM rules WHERE renamed = 1"
 _STANDINGS = """
     SELECT key, record, memory, (
         SELECT runs.record FROM runs WHERE runs.rule = rules.key ORDER BY runs.id DESC LIMIT 1
@@ -91,6 +109,19 @@ class RuleQueries:
             record = connection.value(f"SELECT record FROM rules WHERE key = ? AND {_EXISTS}", key)
         return _rule(record) if record else None
 
+    def rules_named(self, names: Iterable[str]) -> dict[str, StoredRule]:
+        """By name, in the form of a key. Deleted rules are among them."""
+        with self.database.reading() as connection:
+            return {rule.name_key: rule for rule in _holders(connection, map(rule_key, names))}
+
+    def rule_named(self, name: str, *, or_formerly: bool = False) -> StoredRule | None:
+        found = list(self.rules_named([name]).values())
+        if or_formerly and not found:
+            with self.database.reading() as connection:
+                renamed = map(_rule, connection.column(_RENAMED))
+            found = [rule for rule in renamed if rule_key(name) in rule.former_names]
+        return next((rule for rule in found if rule.lifecycle is not Lifecycle.DELETED), None)
+
     def rule_names(self, keys: Iterable[str]) -> dict[str, str]:
         with self.database.reading() as connection:
             records = connection.column(_RECORDS, list(keys))
@@ -100,14 +131,15 @@ class RuleQueries:
         """Those that sort next to it, which for a small store is all."""
         query = f"SELECT record FROM rules WHERE {_EXISTS}"
         with self.database.reading() as connection:
-            before = connection.column(f"{query} AND key < ? ORDER BY key DESC LIMIT 100", key)
-            after = connection.column(f"{query} AND key >= ? ORDER BY key LIMIT 100", key)
+            before = connection.column(f"{query} AND name < ? ORDER BY name DESC LIMIT 100", key)
+            after = connection.column(f"{query} AND name >= ? ORDER BY name LIMIT 100", key)
         return [_named(record).name for record in (*before[::-1], *after)]
 
     def revise_rules(
         self, keys: Iterable[str], revise: Callable[[str, StoredRule | None], StoredRule | None]
     ) -> list[StoredRule]:
-        changed = []
+        """Returns those that changed. A name that one of them takes is given up by other rules."""
+        changed, first_seen, named = [], [], set()
         with self.database.writing() as connection:
             revision = (connection.value("SELECT max(revision) FROM rules") or 0) + 1
             for some in portions(list(keys)):
@@ -116,13 +148,16 @@ class RuleQueries:
                 # Compared as text, since to Python a payload of 1 equals one of true.
                 if new := [rule for rule in revised if encode(rule) != encode(old.get(rule.key))]:
                     connection.run("DELETE FROM rules WHERE key IN ?", [rule.key for rule in new])
-                    connection.run_many(_ADD_RULES, [_row(rule, revision) for rule in new])
-                    first_seen = [(rule.key,) for rule in new if rule.key not in old]
-                    connection.run_many("INSERT INTO agendas (rule) VALUES {}", first_seen)
-                    _mark_listeners(connection, new)
-                    if deleted := [rule.key for rule in new if rule.status == "Deleted"]:
-                        connection.run("DELETE FROM notices WHERE rule IN ?", deleted)
+                    first_seen += [(rule.key,) for rule in new if rule.key not in old]
+                    named |= {one.name_key for one in new if _takes_name(old.get(one.key), one)}
                     changed += new
+            # No row is added before all are deleted, since rules may swap their names.
+            changed = _give_up(connection, named, changed) if named else changed
+            connection.run_many(_ADD_RULES, [_row(rule, revision) for rule in changed])
+            connection.run_many("INSERT INTO agendas (rule) VALUES {}", first_seen)
+            by_key = {rule.key: rule for rule in changed}
+            for some in portions(list(by_key)):
+                _mark_listeners(connection, [by_key[key] for key in some])
         return changed
 
     def save_file_faults(self, faults: dict[str, str]) -> None:
@@ -172,22 +207,24 @@ class RuleQueries:
     def standings(
         self,
         *keys: str,
+        named: str | None = None,
         status: str = "",
         kind: str | None = None,
         containing: str = "",
         after: str = "",
         limit: int | None = None,
     ) -> list[Standing]:
-        """In the order of their keys. With no keys, of every rule. Deleted rules are left out."""
+        """In the order of their names. With no keys, of every rule. Deleted rules are left out."""
         where, values = all_of(
             {
-                "key IN ?" if keys else "key > ?": keys or after,
+                "key IN ?" if keys else "name > ?": keys or after,
+                "name = ?": named and rule_key(named),
                 "status = ?" if status else "status <> ?": status or "Deleted",
                 "kind = ?": kind or None,
                 "words LIKE ? ESCAPE '/'": _pattern(containing) if containing else None,
             }
         )
-        query = f"{_STANDINGS} WHERE {where} ORDER BY key"
+        query = f"{_STANDINGS} WHERE {where} ORDER BY name"
         if limit is not None:
             query, values = f"{query} LIMIT ?", [*values, limit]
         with self.database.reading() as connection:
@@ -217,7 +254,40 @@ class RuleQueries:
 
 def _row(rule: StoredRule, revision: int) -> Row:
     words = encode(mask_definition(rule.definition)).casefold()
-    return rule.key, revision, rule.status, rule.kind, words, encode(rule)
+    names = (rule.key, rule.name_key, int(bool(rule.former_names)))
+    return *names, revision, rule.status, rule.kind, words, encode(rule)
+
+
+def _holders(connection: Connection, names: Iterable[str]) -> list[StoredRule]:
+    query = "SELECT record FROM rules WHERE name IN ?"
+    return [_rule(row) for some in portions(list(names)) for row in connection.column(query, some)]
+
+
+def _takes_name(old: StoredRule | None, new: StoredRule) -> bool:
+    return new.is_defined and (old is None or old.name_key != new.name_key)
+
+
+def _give_up(
+    connection: Connection, names: set[str], revised: list[StoredRule]
+) -> list[StoredRule]:
+    """The revised rules, and the others that had one of these names now or formerly.
+
+    The revised have no rows at this point, and the rows of the others are deleted here.
+    """
+    others = [*_holders(connection, names), *map(_rule, connection.column(_RENAMED))]
+    rules = {rule.key: rule for rule in (*revised, *others)}
+    changed = {rule.key: rule for rule in revised}
+    defined = Counter(rule.name_key for rule in rules.values() if rule.is_defined)
+    if any(defined[name] > 1 for name in names):
+        raise Unavailable("another rule has just been given the same name. Try again.")
+    for key, rule in rules.items():
+        new = replace(rule, former_names=tuple(n for n in rule.former_names if n not in names))
+        if rule.name_key in names and not rule.is_defined:
+            new = replace(new, name=f"{rule.name} (replaced {secrets.token_hex(3)})")
+        if new != rule:
+            connection.run("DELETE FROM rules WHERE key = ?", key)
+            changed[key] = new
+    return list(changed.values())
 
 
 def _pattern(text: str) -> str:

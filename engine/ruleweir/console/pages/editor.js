@@ -21,7 +21,7 @@ export function editorPage({ rule: name = "", cron, timezone }) {
     check.dueAt = 0;
     return draft;
   });
-  const check = new Feed(Infinity, () => call("POST", "check", { body: opened.value.text }));
+  const check = new Feed(Infinity, () => checked(opened.value.text, opened.value.name));
   check.isWanted = () => opened.value && isAdmin();
   const checkSoon = debounced(400, () => check.refresh());
   const trial = trialCard();
@@ -49,6 +49,7 @@ export function editorPage({ rule: name = "", cron, timezone }) {
         "Choose a schedule",
       ),
       copyButton(draft.text),
+      name && isEdited(draft) && action("Apply as a new rule", "", () => apply(draft, true)),
       isEdited(draft) && h("button", { onclick: revert }, "Discard"),
     ];
     const lead = name
@@ -96,17 +97,39 @@ function verdict({ value, error }) {
   return [h("p.dot.good", "No faults"), Object.entries(value.schedules).map(line)];
 }
 
-async function apply(draft) {
+/** `renames` is the rule whose secrets the text's *** stand for, whatever name the text has. */
+const checked = (body, renames) => call("POST", "check", { body, query: { renames } });
+
+/** A rule that was opened is renamed by a new name, unless the text is to be a copy of it. */
+async function apply(draft, asCopy = false) {
   const body = draft.text;
-  const { faults, schedules } = await call("POST", "check", { body });
+  const isOneRule = !Array.isArray(ruleIn(body));
+  const renames = isOneRule && !asCopy ? draft.name : "";
+  const { faults, schedules } = await checked(body, renames);
   if (faults.length) return say(`Nothing was applied. ${sentence(faults[0].text)}`, "bad");
-  for (const name of Object.keys(schedules)) {
+  const names = Object.keys(schedules);
+  if (asCopy && (names.includes(draft.summary.name) || keepsId(draft))) {
+    return say("Nothing was applied. A new rule needs a RuleName and RuleId of its own.", "bad");
+  }
+  for (const name of renames ? [renames] : names) {
     if (!(await mayReplace(name, draft.summary))) return null;
   }
-  const applied = await call("POST", "rules", { body });
+  if (renames && names[0] !== draft.summary.name) {
+    const title = `Rename “${draft.summary.name}” to “${names[0]}”?`;
+    const text = "It keeps its queue, pending messages, history and files.";
+    if (!(await confirmed(title, text, "Rename"))) return null;
+  }
+  const applied = await call("POST", "rules", { body, query: { renames } });
   discard(draft.name);
   await go(applied.length === 1 ? ruleLink(applied[0].name) : link(""));
   return applied.map(({ name, outcome }) => `“${name}” is ${outcome}.`).join(" ");
+}
+
+function keepsId({ text, saved }) {
+  const idIn = (rule) =>
+    JSON.stringify(Object.entries(rule ?? {}).find(([key, id]) => /^ruleid$/i.test(key) && id)?.[1]);
+  const before = idIn(ruleIn(saved));
+  return before !== undefined && before === idIn(ruleIn(text));
 }
 
 /** Applying goes by name, so it would replace a text that the writer has never seen. */

@@ -95,8 +95,9 @@ export function remove({ name, status, file }) {
   return offer(!file || status === "Removed", "Delete", name, async () => {
     const text = "The rule and its history are forgotten. This cannot be undone.";
     if (!(await confirmed(`Delete “${name}”?`, text, "Delete"))) return null;
-    await call("DELETE", rulePath(name));
+    const { queues, queued } = await call("DELETE", rulePath(name));
     await go(link(""));
-    return `Deleted “${name}”.`;
+    const left = ` ${queued ?? "Some"} of its messages may still wait in ${queues.join(", ")}.`;
+    return `Deleted “${name}”.${queued === 0 ? "" : left}`;
   });
 }

@@ -21,3 +21,12 @@ def upgrade() -> None:
         ),
         sa.Column("dismissed_count", sa.BigInteger),
     )
+    # A rule's key stays when it is renamed, so its name, in the form of a key, is a column too.
+    op.add_column("rules", sa.Column("name", _KEY, nullable=False, server_default=""))
+    op.add_column("rules", sa.Column("renamed", sa.Integer, nullable=False, server_default="0"))
+    op.execute("UPDATE rules SET name = key")
+    op.create_index("ix_rules_name", "rules", ["name"], unique=True)
+    op.create_index("ix_rules_renamed", "rules", ["renamed"])
+    for column in ("status", "kind"):
+        op.drop_index(f"ix_rules_{column}", "rules")
+        op.create_index(f"ix_rules_{column}", "rules", [column, "name"])
