@@ -1,7 +1,7 @@
 """`PublishAction`."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -19,6 +19,7 @@ from ruleweir.action import (
     Progress,
     Result,
     Resumable,
+    Route,
     Scope,
     Template,
     Templated,
@@ -27,6 +28,7 @@ from ruleweir.action import (
     forwarded_properties,
     json_properties,
     required,
+    with_hops,
     write_json,
 )
 from ruleweir_actions.calls import Caller, run_scope, run_summary
@@ -60,6 +62,10 @@ class PublishAction(Action[PublishSettings]):
     def target(cls, settings: PublishSettings) -> Hashable:
         return settings.exchange
 
+    @classmethod
+    def routes(cls, settings: PublishSettings) -> Sequence[Route]:
+        return [Route(settings.exchange, settings.topic, settings.send == "messages")]
+
     async def check(self, context: Context) -> str:
         exchange = self.settings.exchange
         await context.broker.publish(exchange, [], mandatory=True)
@@ -72,7 +78,8 @@ class PublishAction(Action[PublishSettings]):
                 key, body = self._key(scope), write_json(run_summary(scope))
             except BadMessage as error:
                 raise NeedsAttention(str(error)) from None
-            summary = Outgoing(key, body, json_properties(context.idempotency_key))
+            properties = with_hops(json_properties(context.idempotency_key), context.hops)
+            summary = Outgoing(key, body, properties)
             await context.broker.publish(exchange, [summary], mandatory=True)
             return Result(f'published to "{exchange}" with the key "{key}"')
         with self._resumable.progress(context) as progress:
@@ -94,13 +101,8 @@ class PublishAction(Action[PublishSettings]):
                 try:
                     call = self._caller.for_message(context, scope, message)
                     key = self._key(call.scope) if topic else _fitting(message.routing_key)
-                    messages.append(
-                        Outgoing(
-                            key,
-                            message.body,
-                            forwarded_properties(message.envelope, message.body, call.key),
-                        )
-                    )
+                    own = forwarded_properties(message.envelope, message.body, call.key)
+                    messages.append(Outgoing(key, message.body, with_hops(own, context.hops)))
                 except BadMessage as error:
                     progress.rejected[message.number] = str(error)
         return chunk.numbers[-1], messages

@@ -11,8 +11,10 @@ from pathlib import Path
 from ruleweir.adapters.spool.spool import SEGMENT_BYTES, DiskSpool
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
+from ruleweir.core.routing import EVENTS_EXCHANGE
 from ruleweir.model import Node, Share, Worker
 from ruleweir.ports import Broker, Clock
+from ruleweir.rules.loops import save_events_exchange
 from ruleweir.runtime.directory import RulesDirectory
 from ruleweir.runtime.outbox import relay_events
 from ruleweir.runtime.report_queue import take_reports
@@ -26,7 +28,7 @@ from ruleweir.service import Service
 class Settings:
     spool_limit: int = 4 * 2**30
     dead_limit: int = 4 * 2**30
-    events_exchange: str | None = "ruleweir.events"
+    events_exchange: str | None = EVENTS_EXCHANGE
     reports_queue: str = "ruleweir-reports"
     """Either may be empty, to do without. With no exchange at all, events are left to others."""
     retention: Retention = field(default_factory=Retention)
@@ -89,6 +91,8 @@ async def running(
         stack.callback(services.notices.close)
         stack.push_async_callback(services.cancel_all, 1)
         stack.push_async_callback(supervisor.stop)
+        if settings.events_exchange is not None:
+            await services.in_worker(save_events_exchange, store, settings.events_exchange)
         directory = RulesDirectory(services, rules) if rules and is_first else None
         if directory:
             stack.callback(directory.stop)

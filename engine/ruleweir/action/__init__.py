@@ -4,6 +4,7 @@ from ruleweir import log
 from ruleweir.action.base import (
     Action,
     ActionSettings,
+    Route,
     SimpleAction,
     TwoPhaseAction,
     whole_input,
@@ -27,7 +28,7 @@ from ruleweir.envelope import forwarded_properties, json_properties
 from ruleweir.environment import mask
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable, describe
 from ruleweir.expressions import MESSAGE_NAMES, Scope, path_expression, scope_reader
-from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis
+from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis, with_hops
 from ruleweir.templates import Template, as_text, in_json, in_line, in_url, required
 from ruleweir.tolerant import fault, refuse, shown, suggest
 from ruleweir.values import (
@@ -74,6 +75,7 @@ __all__ = [
     "Publisher",
     "Result",
     "Resumable",
+    "Route",
     "RulePath",
     "Scope",
     "SharedState",
@@ -110,5 +112,6 @@ __all__ = [
     "unzip",
     "unzipped",
     "whole_input",
+    "with_hops",
     "write_json",
 ]

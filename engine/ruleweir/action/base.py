@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ruleweir.action.batch import Batch
 from ruleweir.action.context import Context, Prepared, Result
 from ruleweir.action.progress import Resumable
 from ruleweir.bodies import write_json
+from ruleweir.templates import Template
 from ruleweir.tolerant import Tolerant
 
 
@@ -24,6 +25,16 @@ _ADDRESS_FIELDS = (
     *("url", "path", "s3_endpoint", "table", "table_schema"),
     *("exchange", "topic", "to", "command", "function"),
 )
+
+
+class Route(NamedTuple):
+    """Where on the engine's broker an action publishes."""
+
+    exchange: str
+    key: Template
+    """If it is empty, each message keeps its own."""
+    forwards: bool
+    """It publishes the messages that it gets, rather than one of its own for the run."""
 
 
 class Action(ABC, Generic[S]):
@@ -96,6 +107,11 @@ class Action(ABC, Generic[S]):
     @classmethod
     def datasets(cls, settings: S, rule: str) -> Sequence[str]:
         """The datasets whose partitions it reports, so that a ring of rules can be refused."""
+        return ()
+
+    @classmethod
+    def routes(cls, settings: S) -> Sequence[Route]:
+        """Where it publishes, so that rules which would feed each other can be refused."""
         return ()
 
     @classmethod

@@ -127,6 +127,8 @@ class Context(msgspec.Struct, frozen=True):
     settled_until: Callable[[], int | None] = lambda: None
     """The rule's other nodes and shards have handled all that they took before this time, in
     epoch milliseconds. None if they have nothing left."""
+    hops: int = 0
+    """How many hops led to this run. Pass it to `with_hops` for each message that you publish."""
     repeated: bool = False
     """An earlier attempt may have done some of the work."""
     cancelled: threading.Event = msgspec.field(default_factory=threading.Event)

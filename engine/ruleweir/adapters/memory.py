@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 
 from ruleweir import envelope
+from ruleweir.core.routing import routes
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Binding, Group, Outgoing, Topology
 from ruleweir.ports import PREFETCH
@@ -118,7 +119,7 @@ class RoutingBroker:
         names = {
             binding.queue
             for binding, kind in self.bindings
-            if binding.exchange == exchange and _routes(kind, binding.key, key)
+            if binding.exchange == exchange and routes(kind, binding.key, key)
         }
         if not exchange:
             names = {key} & self.queues.keys()
@@ -174,19 +175,3 @@ class _RoutedSession:
         if self._queue:
             self._queue.changed.set()
         self._queue = None
-
-
-def _routes(kind: str, bound: str, key: str) -> bool:
-    if kind == "topic":
-        return _matches(bound.split("."), key.split("."))
-    return kind == "fanout" or (kind == "direct" and bound == key)
-
-
-def _matches(pattern: list[str], words: list[str]) -> bool:
-    ends = {0}
-    for part in pattern:
-        if part == "#":
-            ends = set(range(min(ends, default=len(words) + 1), len(words) + 1))
-        else:
-            ends = {at + 1 for at in ends if at < len(words) and part in ("*", words[at])}
-    return len(words) in ends

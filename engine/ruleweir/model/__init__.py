@@ -10,6 +10,7 @@ from ruleweir.model.events import (
     Scope,
     Subject,
 )
+from ruleweir.model.hops import MOST_HOPS, any_has_hops, hops_of, with_hops
 from ruleweir.model.messages import (
     REMEMBERED,
     Arrival,
@@ -48,6 +49,7 @@ __all__ = [
     "ENGINE",
     "LEASE_MS",
     "LOCAL",
+    "MOST_HOPS",
     "NOTHING_GIVEN",
     "OTHERS",
     "OUTBOX",
@@ -92,10 +94,13 @@ __all__ = [
     "Subject",
     "Topology",
     "Worker",
+    "any_has_hops",
     "first_id_at",
+    "hops_of",
     "note_of",
     "rule_key",
     "to_datetime",
     "to_iso",
     "to_millis",
+    "with_hops",
 ]

@@ -52,6 +52,7 @@ def context_for(
         failure=failure,
         open_dataset=partial(open_dataset, place.services.store, place.services.notices, cancelled),
         behind=behind,
+        hops=place.hops_of(run),
         settled_until=place.settled_until,
         repeated=repeated,
         cancelled=cancelled,

@@ -1,26 +1,18 @@
 """Publishes recorded events to a topic exchange, at least once and in order."""
 
 import asyncio
-import re
-from functools import lru_cache
 
 import msgspec
 
 from ruleweir import envelope, log
 from ruleweir.core.retries import backoff
+from ruleweir.core.routing import event_key
 from ruleweir.errors import RuleweirError
-from ruleweir.model import Change, Event, Outgoing, rule_key
+from ruleweir.model import Change, Event, Outgoing, with_hops
 from ruleweir.runtime.services import Services
 
 _PAGE = 6000
 _GATHER_SECONDS = 0.1
-
-
-@lru_cache(maxsize=65_536)
-def _routing_key(kind: str, name: str, status: str) -> str:
-    """`status.<program>.<STATUS>`, `partition.<dataset>` or `absence.<rule>`."""
-    word = re.sub(r"[.*#\s]", "_", rule_key(name)).encode()[:200].decode(errors="ignore")
-    return ".".join(filter(None, (kind, word, status)))
 
 
 async def relay_events(
@@ -59,7 +51,7 @@ async def relay_events(
 def _message(event: Event) -> Outgoing:
     body = msgspec.json.encode(event.public())
     return Outgoing(
-        _routing_key(event.kind, event.dataset or event.program, event.status),
+        event_key(event),
         body,
-        envelope.json_properties(event.id),
+        with_hops(envelope.json_properties(event.id), event.about.get("hops", 0)),
     )

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ruleweir.action import Partition
+from ruleweir.core.hops import SpooledHops
 from ruleweir.environment import mask, seal
 from ruleweir.model import Event, Group, Run, Seat
 from ruleweir.ports import Spool
@@ -35,6 +37,7 @@ class Workplace:
     knows_dead_bytes: bool = False
     replayed_below: float | None = None
     """No spooled message from this number on is a replayed dead letter. None until it is needed."""
+    hops: SpooledHops = field(default_factory=SpooledHops)
     edited: asyncio.Event = field(default_factory=asyncio.Event)
     """Set, and replaced, when `rule` is."""
     troubled: set[str] = field(default_factory=set)
@@ -57,8 +60,20 @@ class Workplace:
         lately = self.services.clock() - _GAUGE_LAG_MS if self.shards > 1 else None
         return min(filter(None, (reported, lately)), default=None)
 
+    def hops_of(self, run: Run) -> int:
+        """How many hops led to a run. One that the clock made is in no loop."""
+        if run.tick is not None:
+            return 0
+        if events := run.given.events:
+            return min(int(event.about.get("hops", 0)) for event in events)
+        return self.hops.fewest(run.first, run.messages)
+
+    def _about(self, run: Run) -> dict[str, Any]:
+        hops = self.hops_of(run)
+        return self.rule.about | {"hops": hops} if hops else self.rule.about
+
     def announce(self, run: Run, *statuses: str) -> list[Event]:
-        services, rule = self.services, self.rule
+        services, rule, about = self.services, self.rule, self._about(run)
         return [
             Event(
                 "status",
@@ -73,13 +88,13 @@ class Workplace:
                 run=run.id,
                 logical_time=run.logical_time,
                 reason=run.reason,
-                about=rule.about,
+                about=about,
             )
             for status in statuses
         ]
 
     def announce_partitions(self, run: Run, partitions: Iterable[Partition]) -> list[Event]:
-        services, rule = self.services, self.rule
+        services, rule, about = self.services, self.rule, self._about(run)
         return [
             Event(
                 "partition",
@@ -93,7 +108,7 @@ class Workplace:
                 namespace=rule.namespace,
                 run=run.id,
                 logical_time=run.logical_time,
-                about=rule.about,
+                about=about,
             )
             for partition in partitions
         ]
