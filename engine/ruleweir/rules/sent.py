@@ -5,17 +5,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ruleweir.environment import unmask_definition
 from ruleweir.errors import Fault, InvalidRule
 from ruleweir.model import StoredRule, rule_key
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition, load_document
+from ruleweir.rules.unmasking import unmask_definition
 from ruleweir.tolerant import look_up
 
 _ENGINES_OWN = re.compile(
     r"\$\{env:[^}]*(RULEWEIR_(BROKER|STORE|TOKEN)|PGPASSWORD)\b", re.IGNORECASE
 )
-_MASKED = re.compile(r'": "\*\*\*"|:\*\*\*@')
 _FROM_FILES = "so it is taken only from a rule file. Or start the engine with --allow-api-code."
 
 
@@ -25,14 +24,7 @@ def load_sent(
     def unmasked(rule: Any) -> Any:
         name = look_up(rule, "RuleName") if isinstance(rule, dict) else None
         old = stored(rule_key(name)) if isinstance(name, str) else None
-        before = old.definition if old else {}
-        rule = unmask_definition(rule, before)
-        if len(_MASKED.findall(json.dumps(rule))) > len(_MASKED.findall(json.dumps(before))):
-            text = (
-                "*** stands for a secret only where it was shown. Write the secret, or ${env:NAME}."
-            )
-            raise InvalidRule([Fault("", "", text)])
-        return rule
+        return unmask_definition(rule, old.definition if old else {})
 
     document = list(map(unmasked, document)) if isinstance(document, list) else unmasked(document)
     if allows_code:
