@@ -36,6 +36,7 @@ from ruleweir.action import (
     in_json,
     in_line,
     in_url,
+    mask,
     unzip,
     write_json,
 )
@@ -47,7 +48,8 @@ _METHODS = ("POST", "PUT", "PATCH", "GET", "DELETE")
 _PORTS = {"http": 80, "https": 443}
 _OUTAGES = (408, 425, 429, 502, 503, 504)
 _ABOUT_THE_MESSAGE = (400, 413, 414, 415, 422, 431)
-_REPLY_BYTES = 500
+_PIECES, _PIECE_BYTES = 8, 500
+_REPLY_CHARACTERS = 500
 _JSON = "application/json"
 
 
@@ -169,12 +171,12 @@ class HttpAction(Action[HttpSettings]):
         headers = requests.structures.CaseInsensitiveDict[str | bytes](
             {"Idempotency-Key": call.key}
         )
-        headers.update(
-            {
-                name: value.render(call.scope, in_line).strip().encode()
-                for name, value in settings.headers.items()
-            }
-        )
+        given = {
+            name: value.render(call.scope, in_line).strip()
+            for name, value in settings.headers.items()
+        }
+        headers.update({name: value.encode() for name, value in given.items()})
+        url = settings.url.render(call.scope, in_url)
         if body is None and settings.method not in ("GET", "DELETE"):
             body = self._body(call, headers)
         if body is not None:
@@ -182,7 +184,7 @@ class HttpAction(Action[HttpSettings]):
         try:
             with self._session.request(
                 settings.method,
-                settings.url.render(call.scope, in_url),
+                url,
                 data=body,
                 headers=headers,
                 timeout=settings.io_timeout / 1000,
@@ -192,13 +194,15 @@ class HttpAction(Action[HttpSettings]):
             ) as response:
                 reply = b""
                 with suppress(requests.RequestException):  # The status has said what happened.
-                    reply = b"".join(islice(response.iter_content(_REPLY_BYTES), 8))[:_REPLY_BYTES]
+                    reply = b"".join(islice(response.iter_content(_PIECE_BYTES), _PIECES))
         except ValueError:
             raise NeedsAttention(f"the URL for {self._host} is not valid. Correct it.") from None
         except requests.RequestException as error:
             # The error's own text holds the whole URL, which may be the secret.
             raise Unavailable(f"{self._host} cannot be reached ({type(error).__name__})") from None
-        return self._verdict(response.status_code, response.headers.get("Retry-After", ""), reply)
+        # Masked before it is cut, which could leave a piece of a secret that is not recognised.
+        said = mask(reply.decode(errors="replace"), given | {"": url})[:_REPLY_CHARACTERS]
+        return self._verdict(response.status_code, response.headers.get("Retry-After", ""), said)
 
     def _body(self, call: Call, headers: Any) -> bytes:
         if self.settings.body:
@@ -208,8 +212,8 @@ class HttpAction(Action[HttpSettings]):
             return write_json(run_summary(call.scope))
         return unzip(call.message.body, call.message.envelope)
 
-    def _verdict(self, status: int, retry_after: str, reply: bytes) -> str:
-        text = f"{self._host} answered {status} {in_line(reply.decode(errors='replace'))}".strip()
+    def _verdict(self, status: int, retry_after: str, reply: str) -> str:
+        text = f"{self._host} answered {status} {in_line(reply)}".strip()
         if 200 <= status < 300:
             return text
         if status in _OUTAGES:

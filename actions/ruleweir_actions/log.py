@@ -18,6 +18,7 @@ from ruleweir.action import (
     as_text,
     choice,
     log,
+    mask,
 )
 from ruleweir_actions.calls import Caller, run_scope
 
@@ -52,7 +53,7 @@ class LogAction(Action[LogSettings]):
         return self._write(context, run_scope(context, batch) if message.names else {}, len(batch))
 
     def _write(self, context: Context, scope: Scope, messages: int) -> str:
-        text = self.settings.message.render(scope, as_text)[:_LONGEST]
+        text = mask(self.settings.message.render(scope, as_text))[:_LONGEST]
         self._log(
             "action.log",
             rule=context.rule,

@@ -2,18 +2,31 @@
 
 import os
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
+
+from ruleweir.echoes import Echoes, Secret
 
 _REFERENCE = re.compile(r"\$\{env:([^}]*)\}", re.IGNORECASE)
 _SEALED = re.compile(r"\$\{\{|" + _REFERENCE.pattern)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\$\{env:[^}]*\}@)[^\s/]+@")
 _SECRET_NAME = re.compile("authorization|cookie|password|secret|token|api.?key", re.IGNORECASE)
+_SECRET_HOLDER = re.compile(
+    f"{_SECRET_NAME.pattern}|(^|access.?|private.?)key$|pass$|pwd$|credentials?$", re.IGNORECASE
+)
+"""The name of a variable, a header or a query's key whose value is certainly a secret."""
+_PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
+_PLACE = re.compile(r"\w+://|/[\w.-]+/[\w./-]+$")
+_QUERY_PAIR = re.compile(r"[?&]([^=&#\s]+)=([^&#\s]+)")
 _SHORTEST_MASKED = 4  # Shorter values, such as "1", would match all over ordinary text.
 
 _references: dict[str, str] = {}
 _masking: re.Pattern[str] | None = None
+_secrets: list[Secret] = []
+_learning = threading.Lock()
 
 
 class UnsetVariable(ValueError):
@@ -41,10 +54,21 @@ def unseal(value: Any) -> Any:
     return _each_string(value, lambda text: _SEALED.sub(restore, text))
 
 
-def mask(text: str) -> str:
-    """Text that is fit to store or show: no resolved value, no URL password, valid Unicode."""
-    if _masking:
-        text = _put_back(text)
+def mask(text: str, sent: Mapping[str, str] | None = None) -> str:
+    """Text that is fit to store or show: no resolved value, no URL password, valid Unicode.
+
+    Mask a text before cutting it short. For a server's reply, `sent` gives the URL and headers
+    of the request by name, so that secrets which stand in the rule itself are hidden too.
+    """
+    if _secrets:
+        text = _echoes_of_variables(len(_secrets)).hidden(text)
+    if sent and text:
+        own = {secret for name, value in sent.items() for secret in _secrets_in(name, value)}
+        text = _echoes_of(frozenset(own)).hidden(text) if own else text
+    return _presentable(text)
+
+
+def _presentable(text: str) -> str:
     if "://" in text:
         text = _URL_PASSWORD.sub(r"\1***@", text)
     if text.isprintable():
@@ -57,7 +81,7 @@ def mask_definition(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(mask_definition, value))
     if not isinstance(value, dict):
-        return _each_string(value, mask)
+        return _each_string(value, lambda text: _presentable(_put_back(text)))
     named = next((str(item) for key, item in value.items() if key.lower() == "name"), "")
     return {
         key: "***"
@@ -67,24 +91,25 @@ def mask_definition(value: Any) -> Any:
     }
 
 
-def unmask_definition(sent: Any, stored: Any) -> Any:
-    """What was shown masked, and comes back in the same place, is what it stood for."""
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    """The secret parts of a named value: itself, its token, or a URL's password and keys."""
+    parts = _PASSWORD_IN_URL.findall(value)
+    parts += [part for key, part in _QUERY_PAIR.findall(value) if _SECRET_HOLDER.search(key)]
+    parts += list(map(unquote, parts))
+    if _SECRET_HOLDER.search(name) and not _PLACE.match(value):
+        # A scheme, such as "Bearer", is no secret, and a server may echo the token without it.
+        parts += [value, re.sub(r"(?i)^(basic|bearer|token) +", "", value.strip())]
+    return (part for part in parts if len(part) >= _SHORTEST_MASKED)
 
-    def merged(new: Any, shown: Any, old: Any) -> Any:
-        if isinstance(new, dict) and isinstance(shown, dict):
-            return {key: merged(one, shown.get(key), old.get(key)) for key, one in new.items()}
-        if isinstance(new, list) and isinstance(shown, list):
-            return [
-                old[shown.index(one)]
-                if "***" in str(one) and one in shown
-                else merged(one, shown[at], old[at])
-                if at < len(shown)
-                else one
-                for at, one in enumerate(new)
-            ]
-        return old if isinstance(new, str) and new == shown else new
 
-    return merged(sent, mask_definition(stored), stored)
+@lru_cache(maxsize=1)
+def _echoes_of_variables(count: int) -> Echoes:
+    return Echoes(_secrets[:count])
+
+
+@lru_cache(maxsize=256)
+def _echoes_of(secrets: frozenset[str]) -> Echoes:
+    return Echoes([Secret(secret, "***", is_certain=True) for secret in secrets])
 
 
 def _put_back(text: str) -> str:
@@ -104,15 +129,23 @@ def _each_string(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _look_up(reference: re.Match[str]) -> str:
-    global _masking
     name = reference[1].strip()
     if name not in os.environ:
         raise UnsetVariable(name)
     value = os.environ[name]
     if len(value) >= _SHORTEST_MASKED and value not in _references:
-        for spelling in (value, quote(value, safe=""), repr(value)[1:-1]):
-            _references[spelling] = f"${{env:{name}}}"
-        longest_first = sorted(_references, key=len, reverse=True)
-        # References match first and stay, so masking twice changes nothing.
-        _masking = re.compile("|".join([r"\$\{env:[^}]*\}", *map(re.escape, longest_first)]))
+        with _learning:
+            _learn(name, value)
     return value
+
+
+def _learn(name: str, value: str) -> None:
+    global _masking
+    reference = f"${{env:{name}}}"
+    _secrets.append(Secret(value, reference, is_certain=False))
+    _secrets.extend(Secret(part, reference, is_certain=True) for part in _secrets_in(name, value))
+    for spelling in (value, quote(value, safe=""), repr(value)[1:-1]):
+        _references[spelling] = reference
+    longest_first = sorted(_references, key=len, reverse=True)
+    # References match first, so that they stay as they are.
+    _masking = re.compile("|".join([r"\$\{env:[^}]*\}", *map(re.escape, longest_first)]))
