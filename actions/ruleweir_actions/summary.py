@@ -1,8 +1,10 @@
 """`SummaryAction`."""
 
+import math
+from collections import Counter, defaultdict
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from pydantic import Field
@@ -12,7 +14,6 @@ from ruleweir.action import (
     ActionSettings,
     BadMessage,
     Batch,
-    Chunk,
     Context,
     NeedsAttention,
     OneOrMore,
@@ -20,12 +21,9 @@ from ruleweir.action import (
     as_key,
     fault,
     path_expression,
-    read_json,
     shown,
 )
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from ruleweir.records.messages import map_records
 
 MOST_GROUPS = 100_000
 Paths = Annotated[tuple[str, ...], OneOrMore]
@@ -62,9 +60,28 @@ class SummarySettings(ActionSettings):
         return [fault(("by",), text)] * (len(set(names)) < len(names))
 
 
-class SummaryAction(Action[SummarySettings]):
-    """Whole numbers and fractions are added up apart, so that a sum of whole numbers is exact."""
+class _Totals:
+    """One field's numbers under one key. Integers are added up apart, so their sum is exact."""
 
+    def __init__(self) -> None:
+        self._count = 0
+        self._sums: dict[type, float] = {}
+        self._min, self._max = math.inf, -math.inf
+
+    def add(self, number: float) -> None:
+        self._count += 1
+        self._sums[type(number)] = self._sums.get(type(number), 0) + number
+        if number < self._min or (number == self._min and type(number) is int):
+            self._min = number
+        if number > self._max or (number == self._max and type(number) is int):
+            self._max = number
+
+    def measure(self, name: str) -> float:
+        total = sum(self._sums.values())
+        return {"sum": total, "min": self._min, "max": self._max, "mean": total / self._count}[name]
+
+
+class SummaryAction(Action[SummarySettings]):
     Settings = SummarySettings
     takes_rows = True
     gives_rows = True
@@ -73,42 +90,41 @@ class SummaryAction(Action[SummarySettings]):
     def __init__(self, settings: SummarySettings) -> None:
         super().__init__(settings)
         self._keys = [path_expression(path, ".").evaluate for path in settings.by]
-        self._paths = list(dict.fromkeys(path for _, _, path in settings.outputs()))
-        self._values = [path_expression(path, ".").evaluate for path in self._paths]
-        self._parts = [("count", "sum")] + [(f"n{at}", "sum") for at in range(len(self._paths))]
-        self._parts += [
-            (f"{kind}{at}{m}", m)
-            for at in range(len(self._paths))
-            for kind in "if"
-            for m in _MEASURES[:3]
-        ]
+        self._fields = {
+            path: path_expression(path, ".").evaluate for _, _, path in settings.outputs()
+        }
 
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
         return parameters  # It reaches nothing outside.
 
     def run(self, context: Context, batch: Batch) -> Result:
-        import pyarrow as pa
-
         rejected: dict[int, str] = {}
-        total = None
+        counts: Counter[bytes] = Counter()
+        totals: dict[tuple[bytes, str], _Totals] = defaultdict(_Totals)
         for chunk in batch.chunks():
-            table = self._table(chunk, rejected)
-            grouped = (
-                pa.concat_tables([table] if total is None else [total, table])
-                .group_by("key", use_threads=False)
-                .aggregate(self._parts)
-            )
-            total = pa.table(
-                {"key": grouped["key"]}
-                | {name: grouped[f"{name}_{how}"] for name, how in self._parts}
-            )
-            if len(total) > MOST_GROUPS:
-                raise NeedsAttention(
-                    f"the batch has over {MOST_GROUPS:,} keys. "
-                    "Use a coarser key or a smaller window."
-                )
-        rows = [] if total is None else list(map(self._row, total.sort_by("key").to_pylist()))
+            for _, records in map_records(self._key_and_numbers, chunk, rejected):
+                for key, numbers in records:
+                    counts[key] += 1
+                    for path, number in numbers:
+                        totals[key, path].add(number)
+                if len(counts) > MOST_GROUPS:
+                    raise NeedsAttention(
+                        f"the batch has over {MOST_GROUPS:,} keys. "
+                        "Use a coarser key or a smaller window."
+                    )
+        names, outputs = (
+            [path.replace(".", "_") for path in self.settings.by],
+            self.settings.outputs(),
+        )
+        rows = [
+            dict(zip(names, msgspec.json.decode(key), strict=True), count=counts[key])
+            | {
+                name: totals[key, path].measure(measure) if (key, path) in totals else None
+                for name, measure, path in outputs
+            }
+            for key in sorted(counts)
+        ]
         text = f"{len(rows)} {'key' if len(rows) == 1 else 'keys'}{self._absences(rows)}"
         return Result(text, rejected, rows, hands_on=True)
 
@@ -122,64 +138,17 @@ class SummaryAction(Action[SummarySettings]):
         fix = ' Write a field without "body.".' * any(path.startswith("body.") for path in absent)
         return f". No message has {' or '.join(map(shown, absent))}.{fix}"
 
-    def _table(self, chunk: Chunk, rejected: dict[int, str]) -> "pa.Table":
-        import pyarrow as pa
-
-        keys, values = [], []
-        for message in chunk:
-            try:
-                body = read_json(message.body, message.envelope)
-                objects = body if isinstance(body, list) else [body]
-                if not all(isinstance(one, dict) for one in objects):
-                    raise BadMessage("the body is not a JSON object, or an array of them")
-                scopes = [{"body": one} for one in objects]
-                new = [as_key([key(scope) for key in self._keys]) for scope in scopes]
-                values += [
-                    [
-                        _number(value(scope), path)
-                        for value, path in zip(self._values, self._paths, strict=True)
-                    ]
-                    for scope in scopes
-                ]
-                keys += new
-            except BadMessage as error:
-                rejected[message.number] = str(error)
-        columns = {"key": pa.array(keys, pa.binary()), "count": pa.repeat(1, len(keys))}
-        for at in range(len(self._paths)):
-            whole = pa.array(
-                [row[at] if type(row[at]) is int else None for row in values], pa.int64()
-            )
-            fractions = pa.array(
-                [row[at] if type(row[at]) is float else None for row in values], pa.float64()
-            )
-            columns[f"n{at}"] = pa.array([int(row[at] is not None) for row in values], pa.int64())
-            for kind, array in (("i", whole.cast(pa.decimal128(38, 0))), ("f", fractions)):
-                columns |= {f"{kind}{at}{measure}": array for measure in _MEASURES[:3]}
-        return pa.table(
-            {name: columns[name] for name in ("key", *(name for name, _ in self._parts))}
-        )
-
-    def _row(self, parts: dict[str, Any]) -> dict[str, Any]:
-        names = (path.replace(".", "_") for path in self.settings.by)
-        row = dict(zip(names, msgspec.json.decode(parts["key"]), strict=True), count=parts["count"])
-        for name, measure, path in self.settings.outputs():
-            at, kept = self._paths.index(path), "sum" if measure == "mean" else measure
-            whole, fraction = parts[f"i{at}{kept}"], parts[f"f{at}{kept}"]
-            both = [
-                one for one in (None if whole is None else int(whole), fraction) if one is not None
-            ]
-            value = _COMBINE[kept](both) if both else None
-            row[name] = (
-                value / parts[f"n{at}"] if measure == "mean" and value is not None else value
-            )
-        return row
+    def _key_and_numbers(self, record: dict[str, Any]) -> tuple[bytes, list[tuple[str, float]]]:
+        scope = {"body": record}
+        return as_key([key(scope) for key in self._keys]), [
+            (path, _number(value, path))
+            for path, read in self._fields.items()
+            if (value := read(scope)) is not None
+        ]
 
 
-_COMBINE: dict[str, Any] = {"sum": sum, "min": min, "max": max}
-
-
-def _number(value: Any, path: str) -> int | float | None:
-    if value is None or type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+def _number(value: Any, path: str) -> float:
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
         return value
     if type(value) is Decimal and abs(value) < 10**308:
         return float(value)

@@ -27,13 +27,7 @@ class RowMaker:
         self._columns = {name.lower(): one for name, one in exact.items()} | exact
         self._ignore_extra = ignore_extra
 
-    def rows(self, body: Any) -> list[Row]:
-        objects = body if isinstance(body, list) else [body]
-        if not all(isinstance(one, dict) for one in objects):
-            raise BadMessage("the body is not a JSON object, or an array of them")
-        return list(map(self._row, objects))
-
-    def _row(self, values: dict[str, Any]) -> Row:
+    def row(self, values: dict[str, Any]) -> Row:
         row: Row = {}
         for key, value in values.items():
             if not (column := self._columns.get(key) or self._columns.get(key.lower())):

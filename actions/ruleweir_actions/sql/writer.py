@@ -29,9 +29,9 @@ from ruleweir.action import (
     Context,
     NeedsAttention,
     Unavailable,
-    read_json,
     write_json,
 )
+from ruleweir.records.messages import map_records
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.rows import Row, RowMaker, bound_type
 
@@ -148,17 +148,7 @@ class Writer:
         written = 0
         with connection.begin_nested() as attempt:
             for chunk in batch.chunks():
-                messages = []
-                for message in chunk:
-                    try:
-                        messages.append(
-                            (
-                                message.number,
-                                maker.rows(read_json(message.body, message.envelope, exact=True)),
-                            )
-                        )
-                    except BadMessage as error:
-                        rejected[message.number] = str(error)
+                messages = list(map_records(maker.row, chunk, rejected, exact=True))
                 written += self._insert(connection, table, messages, rejected)
             if fresh or not rejected:
                 return written
