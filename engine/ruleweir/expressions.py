@@ -15,8 +15,6 @@ from typing import Any
 import jmespath
 from jmespath import exceptions, functions, visitor
 
-from ruleweir import envelope
-from ruleweir.bodies import read_json
 from ruleweir.tolerant import shown, suggest
 
 MESSAGE_NAMES = ("body", "routingKey", "headers")
@@ -74,21 +72,6 @@ class Expression:
 
     def holds(self, scope: Scope) -> bool:
         return _truth(self.evaluate(scope)) is True
-
-
-def scope_reader(names: Collection[str], *, exact: bool = False) -> Callable[[bytes, bytes], Scope]:
-    """From a body and its envelope to a scope. Only what is named is decoded."""
-    needs_body, needs_key, needs_headers = (name in names for name in MESSAGE_NAMES)
-
-    def read(body: bytes, wrapping: bytes) -> Scope:
-        scope = {"body": read_json(body, wrapping, exact=exact)} if needs_body else {}
-        if needs_key:
-            scope["routingKey"] = envelope.routing_key(wrapping)
-        if needs_headers:
-            scope["headers"] = envelope.headers(wrapping)
-        return scope
-
-    return read
 
 
 def path_expression(path: str, separator: str) -> Expression:

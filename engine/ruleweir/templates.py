@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 from urllib.parse import quote
 
-from ruleweir.bodies import write_json
 from ruleweir.errors import BadMessage
 from ruleweir.expressions import MESSAGE_NAMES, Expression, Scope
+from ruleweir.json_text import write_json
 
 RUN_NAMES = (
     *("rule", "run", "epoc", "date", "time", "count", "owner", "callbackReference"),

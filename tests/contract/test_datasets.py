@@ -11,7 +11,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
-import ruleweir.bodies
+import ruleweir.records.encodings
 from ruleweir.action import NeedsAttention, to_millis
 from ruleweir.records.partitioning import sorter as partitions
 from tests.support.actions import Bodies, MemoryState, context
@@ -224,7 +224,7 @@ def test_a_file_that_a_reader_moves_during_compaction_is_not_doubled(
 
 
 def test_metadata_columns_and_gzip_bodies(build, out, monkeypatch):
-    monkeypatch.setattr(ruleweir.bodies, "LARGEST_BODY", 1000)
+    monkeypatch.setattr(ruleweir.records.encodings, "LARGEST_BODY", 1000)
     good = gzip.compress(b'[{"n":1,"_headers":"mine"},{"n":2}]')
     properties = {"content_encoding": "GZIP", "message_id": "m", "headers": {"h": 1}}
     batch = Bodies(

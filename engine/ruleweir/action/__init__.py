@@ -23,12 +23,14 @@ from ruleweir.action.context import (
 )
 from ruleweir.action.notices import Notices
 from ruleweir.action.progress import Progress, Resumable
-from ruleweir.bodies import as_key, read_json, unzip, unzipped, write_json
 from ruleweir.envelope import forwarded_properties, json_properties
 from ruleweir.environment import mask
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable, describe
-from ruleweir.expressions import MESSAGE_NAMES, Scope, path_expression, scope_reader
+from ruleweir.expressions import MESSAGE_NAMES, Scope, path_expression
+from ruleweir.json_text import as_key, write_json
 from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis, with_hops
+from ruleweir.records.encodings import unzip, unzipped
+from ruleweir.records.messages import read_json, scope_reader
 from ruleweir.templates import Template, as_text, in_json, in_line, in_url, required
 from ruleweir.tolerant import fault, refuse, shown, suggest
 from ruleweir.values import (

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from ruleweir.action.batch import Batch
 from ruleweir.action.context import Context, Prepared, Result
 from ruleweir.action.progress import Resumable
-from ruleweir.bodies import write_json
+from ruleweir.json_text import write_json
 from ruleweir.templates import Template
 from ruleweir.tolerant import Tolerant
 

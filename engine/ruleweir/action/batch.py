@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ruleweir import envelope
-from ruleweir.bodies import write_json
+from ruleweir.json_text import write_json
 from ruleweir.model import Chunk, Message
 
 

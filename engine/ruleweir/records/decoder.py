@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import msgspec
 import pyarrow as pa
 
-from ruleweir.bodies import unzipped
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk
+from ruleweir.records.encodings import unzipped
 from ruleweir.records.formats import ChunkConversion
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema import arrays

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from ruleweir.bodies import as_key, write_json
 from ruleweir.core.silences import MOST_KEYS, Silences
 from ruleweir.errors import BadMessage
-from ruleweir.expressions import scope_reader
+from ruleweir.json_text import as_key, write_json
 from ruleweir.model import Change, Event, Group, Progress, to_iso
+from ruleweir.records.messages import scope_reader
 from ruleweir.rules.schedules import AbsenceSchedule
 from ruleweir.runtime.gate import refusal
 from ruleweir.runtime.workplace import Workplace

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from ruleweir import log
 from ruleweir.errors import BadMessage
-from ruleweir.expressions import Expression, scope_reader
+from ruleweir.expressions import Expression
 from ruleweir.model import Change, DeadLetter, Group, Progress
+from ruleweir.records.messages import scope_reader
 
 
 class Sorted(NamedTuple):

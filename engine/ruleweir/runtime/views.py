@@ -7,10 +7,12 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from ruleweir.action import Batch
-from ruleweir.bodies import CHUNK_BYTES, LARGEST_BODY, write_json
 from ruleweir.errors import BadMessage
-from ruleweir.expressions import Expression, scope_reader
+from ruleweir.expressions import Expression
+from ruleweir.json_text import write_json
 from ruleweir.model import Chunk
+from ruleweir.records.encodings import CHUNK_BYTES, LARGEST_BODY
+from ruleweir.records.messages import scope_reader
 from ruleweir.rules.actions import ActionSpec
 
 _LEFT_OUT = 0
