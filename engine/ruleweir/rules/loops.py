@@ -7,8 +7,9 @@ the rules is ended by the hop limit instead.
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import AbsenceSchedule
-from ruleweir.rules.stored import rule_of
+from ruleweir.rules.stored import defined, rule_of
 
 _EXCHANGE_KEY = "events-exchange"
 _UNKNOWN = "\0"
@@ -53,27 +54,35 @@ def _events_exchange(store: Store) -> str:
 
 
 def loops_with_stored(
-    new: Collection[Definition], kept: Iterable[StoredRule], store: Store
+    new: Mapping[str, Definition], kept: Mapping[str, StoredRule], store: Store
 ) -> dict[str, Fault]:
-    """As `loop_faults`, beside stored rules. `kept` may hold the new rules' earlier versions."""
-    if not any(one.rule.input or one.rule.hears() for one in new):
-        return {}
-    exchange, names = _events_exchange(store), {one.rule.name for one in new}
+    """As `loop_faults`, beside stored rules. Both are by key, and `new` replaces what is kept."""
+    exchange = _events_exchange(store)
     fed = [
         one
-        for one in kept
-        if one.lifecycle is Lifecycle.ACTIVE and (one.has_spool or one.hears)
-        if one.name not in names
+        for key, one in kept.items()
+        if key not in new and one.lifecycle is Lifecycle.ACTIVE and (one.has_spool or one.hears)
     ]
     # Loading thousands of rules is slow, and without one of these words they form no loop.
-    text = json.dumps([*(one.document for one in new), *(one.definition for one in fed)]).lower()
+    texts = [*(one.document for one in new.values()), *(one.definition for one in fed)]
+    text = json.dumps(texts, ensure_ascii=False).lower()
     if not any(word and word in text for word in ("publish", "${env:", exchange.lower())):
         return {}
     others = []
     for stored in fed:
         with suppress(InvalidRule):  # It may need a variable that only another node has.
             others.append(rule_of(stored))
-    return loop_faults(new, others, exchange)
+    # A renamed rule keeps its queue, which another rule may publish to.
+    as_stored = [
+        replace(one, rule=one.rule.as_stored(defined(kept.get(key), one, one.source, 0, key)))
+        for key, one in new.items()
+    ]
+    return loop_faults(as_stored, others, exchange)
+
+
+def can_be_fed(definition: Definition) -> bool:
+    """Only a rule that takes messages or hears events can be in a loop."""
+    return bool(definition.rule.input or definition.rule.hears())
 
 
 def loop_faults(

@@ -18,6 +18,7 @@ from ruleweir.errors import Fault, InvalidRule, Unavailable
 from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.files import Definition, load_file, name_clash, ring_fault, rule_files
 from ruleweir.rules.identities import keys_for, successions
+from ruleweir.rules.loops import can_be_fed, loops_with_stored
 from ruleweir.rules.stored import defined, has_same_text, ring_among
 from ruleweir.runtime.services import Services, pause
 
@@ -91,6 +92,7 @@ class RulesDirectory:
         wanted = self._wanted(faults)
         self._refuse_rings(wanted, faults, now)
         self._refuse_taken_names(wanted, faults)
+        self._refuse_loops(wanted, faults)
 
         updates: dict[str, StoredRule] = {}
         renamed: dict[str, str] = {}
@@ -240,6 +242,20 @@ class RulesDirectory:
                 return
             for key in culprits:
                 _add(faults, ring_fault(ring, new.pop(key).source))
+                del wanted[key]
+
+    def _refuse_loops(self, wanted: dict[str, Definition | None], faults: dict[str, str]) -> None:
+        """A refused rule's stored version keeps running, and so keeps its backlog."""
+        leaving = self._missing_since.keys() - {key for key, one in wanted.items() if one}
+        kept = {key: stored for key, stored in self._stored.items() if key not in leaving}
+        while True:
+            new = {key: one for key, one in wanted.items() if one}
+            if not any(map(can_be_fed, new.values())):
+                return
+            if not (found := loops_with_stored(new, kept, self._services.store)):
+                return
+            for key, fault in found.items():
+                _add(faults, fault)
                 del wanted[key]
 
     def _report(self, faults: dict[str, str]) -> None:

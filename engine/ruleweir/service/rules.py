@@ -35,19 +35,21 @@ class Rules(Books):
         With `renames`, the one definition is the new text, and name, of the rule of that name.
         """
         from ruleweir.rules.files import ring_fault
+        from ruleweir.rules.loops import can_be_fed, loops_with_stored
         from ruleweir.rules.stored import defined, ring_among
 
         keys = [self._key_to_rename(renames, definitions)] if renames else self._keys(definitions)
         by_key, now = dict(zip(keys, definitions, strict=True)), self.clock()
         applied: list[Applied] = []
-        # Only a rule that listens can be in a ring.
-        if any(one.rule.hears() for one in definitions):
-            after = {rule.key: rule for rule in self.store.rules_since(0)[1]}
-            after |= {
-                key: defined(after.get(key), one, "", now, key) for key, one in by_key.items()
+        if any(map(can_be_fed, definitions)):
+            kept = {rule.key: rule for rule in self.store.rules_since(0)[1]}
+            after = kept | {
+                key: defined(kept.get(key), one, "", now, key) for key, one in by_key.items()
             }
             if ring := ring_among(after.values()):
                 raise InvalidRule([ring_fault(ring, "")])
+            if loops := loops_with_stored(by_key, kept, self.store):
+                raise InvalidRule(list(dict.fromkeys(loops.values())))
 
         def revise(key: str, old: StoredRule | None) -> StoredRule:
             if old and old.belongs_to_a_file:
