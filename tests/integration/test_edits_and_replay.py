@@ -119,3 +119,23 @@ def test_another_node_replays_a_letter_without_repeating_an_action(cluster, rabb
     b.start().cli("dead", "replay", name)
     b.until_books(name, done=3)
     assert (numbers_in(out), len(taken(web))) == ([0, 1, 2], 3)
+
+
+def test_an_action_that_replaces_a_failing_one_gets_every_lane(engine, rabbit, name, web, probe):
+    def made(action, key="n"):
+        ordered = {"RoutingLogic": "ConsistentHashing", "Key": key, "noOfInstance": 4}
+        return rule(name, action, schedule=count_window(20), **ordered)
+
+    web.replies = [(503, {"Retry-After": "600"})]
+    engine.put(made(http(web, "x")))
+    engine.start()
+    rabbit.publish("tests", name, numbered(0, 20))
+    engine.until(lambda: engine.books(name).problem)
+    engine.put(made(probe.action()))
+    engine.until_books(name, done=20)
+    assert sorted(body["n"] for body in bodies(probe)) == list(range(20))
+
+    edit(engine, made(probe.action("misspelt"), key="m"))
+    rabbit.publish("tests", name, numbered(0, 20))
+    (notice,) = engine.until(lambda: engine.books(name).notices)
+    assert notice.kind == "missing-key"

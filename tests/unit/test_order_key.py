@@ -24,6 +24,6 @@ def test_a_key_spreads_its_values_over_the_lanes_and_keeps_each_in_one(key, shap
     written = rule("r", {"type": "LogAction"}, RoutingLogic="ConsistentHashing", Key=key)
     made = load_document(written, "")[0].rule
     batch = Bodies([json.dumps(shape(n % 50)).encode() for n in range(200)])
-    views, _ = split(batch, made.actions[0], made.order_key, 4)
-    assert len(views) == 4
+    views, _, keyless = split(batch, made.actions[0], made.order_key, 4)
+    assert (len(views), keyless) == (4, 0)
     assert sum(len({message.body for message in view}) for view in views.values()) == 50

@@ -40,7 +40,8 @@ class Execution:
         self._turn = turn
         self._repeated = resumed
         self._attempts = Attempts()
-        self._lanes_done: dict[str, Result] = {}
+        self._lanes_done: dict[str, dict[str, Result]] = {}
+        """By the action's digest, since an edit may put another action in a failed one's place."""
         self._replayed: Mapping[bytes, Sequence[int]] | None = None
         self._has_lock = False
         self._is_settled = not (place.services.store.is_shared and run.messages and not run.stages)
@@ -157,10 +158,8 @@ class Execution:
                 place, self.run, repeated=self._repeated, behind=behind, earlier=earlier
             )
             self._interruptible = None if prepared else self._interruptible
-            began = time.perf_counter()
-            answer = await perform(
-                place, self.run, spec, action, context, self._lanes_done, left_out
-            )
+            began, lanes_done = time.perf_counter(), self._lanes_done.setdefault(spec.digest, {})
+            answer = await perform(place, self.run, spec, action, context, lanes_done, left_out)
         self._attempts, self._lanes_done = Attempts(), {}
         place.troubled.discard(self.run.id)
         if not place.troubled:

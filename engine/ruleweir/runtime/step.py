@@ -22,6 +22,10 @@ from ruleweir.runtime.views import split
 from ruleweir.runtime.workplace import Workplace
 
 _NO_MATCH = "nothing matched its condition"
+_KEYLESS = (
+    'No message of a batch had the field that "Key" names, so they were handled one after another. '
+    'Check the spelling of "Key".'
+)
 
 
 class Step(NamedTuple):
@@ -80,7 +84,11 @@ async def perform(
         return skipped(spec, _NO_MATCH)
     if len(source) and (spec.when or spec.select or in_lanes):
         key = rule.order_key if in_lanes else None
-        views, unread = await services.in_worker(split, source, spec, key, rule.instances)
+        views, unread, keyless = await services.in_worker(split, source, spec, key, rule.instances)
+        if key and keyless == len(source):
+            services.notices.report(run.rule, "missing-key", _KEYLESS)
+        elif key and not keyless:
+            services.notices.clear(run.rule, "missing-key")
         if source is not spooled and unread:
             raise NeedsAttention(next(iter(unread.values())))
         if in_lanes and views:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -62,13 +62,21 @@ def _reshaped(chunk: Chunk, reshape: Callable[[bytes, bytes], bytes]) -> Iterato
             bodies, weight = [], 0
 
 
-def split(
-    source: Batch, spec: ActionSpec, key: Expression | None, width: int
-) -> tuple[dict[int, View], dict[int, str]]:
-    """A view for each lane that has messages, and the messages that could not be read."""
+class Split(NamedTuple):
+    """A batch as one action gets it."""
+
+    views: dict[int, View]
+    """One for each lane that has messages."""
+    unread: dict[int, str]
+    """Why each message that could not be read is bad, by its number."""
+    keyless: int
+    """How many messages lack the order key. They share a lane."""
+
+
+def split(source: Batch, spec: ActionSpec, key: Expression | None, width: int) -> Split:
     when, reshape = spec.when, _reshaper(spec.select) if spec.select else None
     read = scope_reader({name for one in (when, key) if one for name in one.names})
-    lanes, rejected = array("H"), {}
+    lanes, rejected, keyless = array("H"), {}, 0
     for chunk in source.chunks():
         for number, body, wrapping in zip(
             chunk.numbers, chunk.bodies, chunk.envelopes, strict=True
@@ -79,15 +87,15 @@ def split(
                 if when is None or when.holds(scope):
                     if reshape:
                         reshape(body, wrapping)
-                    lane = 1 + (
-                        xxh3_64_intdigest(write_json(key.evaluate(scope))) % width if key else 0
-                    )
+                    lane = 1
+                    if key:
+                        keyless += (value := key.evaluate(scope)) is None
+                        lane += xxh3_64_intdigest(write_json(value)) % width
             except BadMessage as error:
                 rejected[number] = str(error)
             lanes.append(lane)
-    return {
-        lane: View(source, lanes, lane, reshape) for lane in sorted(set(lanes) - {_LEFT_OUT})
-    }, rejected
+    views = {lane: View(source, lanes, lane, reshape) for lane in sorted(set(lanes) - {_LEFT_OUT})}
+    return Split(views, rejected, keyless)
 
 
 def _reshaper(select: dict[str, Expression]) -> Callable[[bytes, bytes], bytes]:
