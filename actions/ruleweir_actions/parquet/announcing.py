@@ -1,12 +1,11 @@
 """`_SUCCESS` files and partition events, for a partitioned dataset."""
 
-import time
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from ruleweir.action import Context, Partition, Result, rule_key
+from ruleweir.action import Context, Partition, Result
 from ruleweir_actions.files.action import FileWritingAction
 from ruleweir_actions.parquet import completion
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -29,10 +28,10 @@ class Announcer:
         saves: dict[str, Any] = dict.fromkeys(first.values(), True)
         if self._timed:
             # A time in the future is a sender's mistake, and must not complete everything.
-            reached = None if context.behind else min(latest, _now())
+            reached = None if context.behind else min(latest, context.clock())
             written = {name: end for name, end in ends.items() if end is not None}
             progress, reached = completion.vouched(
-                self._progress(context), reached, _now(), context.settled_until()
+                self._progress(context), reached, context.clock(), context.settled_until()
             )
             progress, complete = completion.after_commit(
                 progress, written, reached, self._action.settings.lateness
@@ -43,9 +42,10 @@ class Announcer:
         return self._result(context, raised, saves)
 
     def idle(self, context: Context) -> Result:
+        now = context.clock()
         progress, complete = completion.while_idle(
             self._progress(context),
-            min(_now(), context.settled_until() or _now()),
+            min(now, context.settled_until() or now),
             self._action.settings.lateness,
         )
         self._mark_complete(context, complete)
@@ -73,8 +73,4 @@ class Announcer:
         )
 
     def _key(self, kind: str, context: Context, *more: str) -> str:
-        return ":".join((kind, self._action.location.identity, rule_key(context.rule), *more))
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000
+        return ":".join((kind, self._action.location.identity, context.rule_key, *more))

@@ -1,6 +1,7 @@
 """What an action may use during a run, and what it hands back."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -137,6 +138,8 @@ class Context(msgspec.Struct, frozen=True):
     """For lasting conditions that do not stop the rule, but need a look."""
     stored_as: str = ""
     """The engine's own key for the rule. Actions read `rule_key`."""
+    clock: Callable[[], int] = lambda: time.time_ns() // 1_000_000
+    """The time in epoch milliseconds, on which all nodes agree. A node's own clock may differ."""
 
     @property
     def rule_key(self) -> str:
@@ -152,7 +155,7 @@ class ColumnInfo(NamedTuple):
 
 
 class Dataset(ABC):
-    """An action that is also this serves `schema`, `peek`, `compact` and the upkeep actions."""
+    """An action that is also this serves `schema`, `peek`, `compact`, `repair` and upkeep."""
 
     @abstractmethod
     def columns(self, context: Context) -> list[ColumnInfo]: ...
@@ -173,6 +176,10 @@ class Dataset(ABC):
         on_progress: Callable[[int, int], None],
     ) -> str:
         """With no partitions, all. Progress is in files done and files in all."""
+
+    def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
+        """Give stored files the types that their columns have today. Progress is as above."""
+        return "nothing to rewrite"
 
     @abstractmethod
     def expire(self, context: Context, before: int, *, dry_run: bool) -> str:

@@ -34,6 +34,7 @@ def context_for(
     return Context(
         rule=rule.name,
         stored_as=rule.key,
+        clock=place.services.clock,
         run_id=run.id,
         idempotency_key=f"{run.id}-{step or len(done)}" + (f"-{run.part}" if run.part else ""),
         logical_time=to_datetime(run.logical_time),
