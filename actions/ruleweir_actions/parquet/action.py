@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from ruleweir.action import (
     Batch,
     ColumnInfo,
@@ -15,7 +17,6 @@ from ruleweir.action import (
     NeedsAttention,
     Prepared,
     Result,
-    rule_key,
 )
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.files.action import Draft, FileWritingAction, Plan
@@ -23,6 +24,7 @@ from ruleweir_actions.parquet.settings import ParquetSettings
 
 if TYPE_CHECKING:
     from ruleweir.records.decoder import Decoding
+    from ruleweir_actions.parquet.rewriting import Rewriter
     from ruleweir_actions.parquet.upkeep import Upkeep
 
 
@@ -37,10 +39,14 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         from ruleweir_actions.parquet.encoder import Encoder
 
         super().__init__(settings)
-        self._schema = StoredSchema(self.location.identity, self.files)
+        self._schema = StoredSchema(self.location, self.files)
         self._decoder = Decoder(settings)
         self._encoder = Encoder(settings)
         self._announcer = Announcer(self)
+        self._rewritten = 0
+        """Every file is known to have the types of this many widenings."""
+        self._begun: set[tuple[int, str]] = set()
+        """While more are due: for each count, the directories whose first file has them."""
         self._writers = ThreadPoolExecutor(self.ahead + 1, "partitions")
         self.keeps_state = bool(settings.partition_by)
         self.watches_clock = any(part.unit for part in settings.partition_by)
@@ -72,9 +78,20 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                     self.plan(context, drafts, notes), reading.rejected, reading.rescued
                 )
 
+    def commit(self, context: Context, data: Any) -> Result | Prepared:
+        plan = data if isinstance(data, Plan) else msgspec.convert(data, Plan)
+        if plan.notes["widenings"] > self._rewritten:
+            self._widen_first_files(context, plan)
+        return super().commit(context, plan)
+
     def committed(self, context: Context, plan: Plan, result: Result) -> Result:
         if self._schema.load(context.state).stored.widenings != plan.notes["widenings"]:
-            self._upkeep(context).note_stale_file()
+            # It was prepared with earlier types, and may now be the first in its directory.
+            self._schema.note_outdated_file(context.state)
+            self._schema.reconcile(context.state)
+            self._rewriter(context).rewrite_first(_directories_above(plan))
+        elif plan.drafts:
+            self._schema.note_file(context.state)
         if not self.settings.partition_by:
             return result
         directories = [draft.directory for draft in plan.drafts]
@@ -90,7 +107,10 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return self._announcer.idle(context)
 
     def maintain(self, context: Context) -> None:
-        self._upkeep(context).rewrite_widened()
+        self._rewriter(context).maintain()
+
+    def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
+        return self._rewriter(context).repair(on_progress)
 
     def compact(
         self,
@@ -138,7 +158,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 rows += len(table)
                 yield table
 
-        pieces = self._encoder.encode(counted(), rule_key(context.rule))
+        pieces = self._encoder.encode(counted(), context.rule_key, directory)
         if not (first := next(pieces, None)):
             return []
         draft = self.write_draft(context, chain([first], pieces), directory)
@@ -168,12 +188,32 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         drafts = [draft for write in writes if not write.cancelled() for draft in write.result()]
         return drafts, {"latest": sorter.latest, "unknown": sorted(sorter.unknown)}
 
+    def _widen_first_files(self, context: Context, plan: Plan) -> None:
+        rewriter, widenings = self._rewriter(context), plan.notes["widenings"]
+        if not rewriter.is_due:
+            self._rewritten, self._begun = widenings, set()
+            return
+        due = {(widenings, directory) for directory in _directories_above(plan)} - self._begun
+        rewriter.rewrite_first(directory for _, directory in due)
+        self._begun |= due
+
+    def _rewriter(self, context: Context) -> "Rewriter":
+        from ruleweir_actions.parquet.rewriting import Rewriter
+
+        return Rewriter(self, self._schema, self._encoder, context)
+
     def _upkeep(self, context: Context) -> "Upkeep":
         from ruleweir_actions.parquet.upkeep import Upkeep
 
         return Upkeep(self, self._schema, self._encoder, context)
 
     def _root(self, context: Context) -> Column:
-        if not (layout := self._schema.load(context.state)).version:
+        if not (layout := self._schema.known(context.state)).version:
             raise NeedsAttention(f'"{context.rule}" has written nothing yet, so it has no columns.')
         return layout.stored.root
+
+
+def _directories_above(plan: Plan) -> set[str]:
+    """Every directory from which a query could reach the plan's files."""
+    paths = [draft.directory.split("/") for draft in plan.drafts]
+    return {"/".join(steps[:depth]) for steps in paths for depth in range(len(steps) + 1)}

@@ -1,27 +1,38 @@
 """The stored schema of one directory, which every rule that writes there shares."""
 
+import threading
 import time
-from itertools import islice
 
 import msgspec
 
-from ruleweir.action import SharedState
+from ruleweir.action import NeedsAttention, SharedState
 from ruleweir.records.json.layout import Layout
-from ruleweir.records.schema import arrays
-from ruleweir.records.schema.columns import RESCUED, Column, Schema
+from ruleweir.records.schema.columns import Column, Schema
 from ruleweir.records.schema.declared import declare
 from ruleweir_actions.files.filesystem import FileSystem
-from ruleweir_actions.parquet.stored_files import data_files, open_parquet
+from ruleweir_actions.files.location import Location
+from ruleweir_actions.parquet.reconciling import Agreement, sample
+from ruleweir_actions.parquet.stored_files import data_files
 
-_FILES_SAMPLED = 100
 # Any batch can find its schema outdated, by the time it saves or commits. Starting from one that
-# was read this recently spares a busy rule half of its reads from the store.
+# was read this recently spares a busy rule half of its reads from the store, and most of its looks
+# at the directory.
 _FRESH_SECONDS = 0.05
 
 
 class StoredSchema:
-    def __init__(self, directory: str, files: FileSystem) -> None:
-        self._key = f"schema:{directory}"
+    """It is checked against the files before the first batch, and ends with its directory."""
+
+    def __init__(self, location: Location, files: FileSystem) -> None:
+        self._key = f"schema:{location.identity}"
+        self._outdated_key = f"stale:{location.identity}"
+        self._unwritten_key = f"unwritten:{location.identity}"
+        """True until a schema's first file is committed. Till then, no files means no deletion."""
+        self._may_be_unwritten = True
+        # On S3, a directory from which a reader has taken the files would pass for a deleted one.
+        self._has_directories = location.scheme != "s3"
+        self._looking = threading.Lock()
+        self._looked: tuple[SharedState | None, float] = (None, 0)
         self._files = files
         self._layout: Layout | None = None
         self._declared: tuple[Layout, list[Column]] | None = None
@@ -37,8 +48,15 @@ class StoredSchema:
         self._loaded = (state, asked)
         return layout
 
+    def known(self, state: SharedState) -> Layout:
+        """The newest, which is taken from the files if none is stored."""
+        if not self.load(state).version:
+            self.reconcile(state)
+        return self.load(state)
+
     def holding(self, state: SharedState, declarations: list[Column]) -> Layout:
         """The newest, once it has the declared columns."""
+        self._follow_directory(state)
         (source, asked), declared = self._loaded, self._declared
         fresh = source is state and time.monotonic() - asked < _FRESH_SECONDS
         if fresh and declared and declared == (self._layout, declarations):
@@ -48,10 +66,14 @@ class StoredSchema:
             if self._declared == (layout, declarations):
                 return layout
             schema = Schema(layout.stored.root.copy(), layout.stored.widenings)
-            if not layout.version:
-                self._take_existing_types(schema.root)
-            for columns in declarations:
-                declare(schema, columns)
+            try:
+                for columns in declarations:
+                    declare(schema, columns)
+            except NeedsAttention:
+                self.reconcile(state, may_start_anew=True)
+                if self.load(state).version == layout.version:
+                    raise
+                continue
             if schema == layout.stored and layout.version:
                 self._declared = (layout, declarations)
             else:
@@ -67,27 +89,56 @@ class StoredSchema:
             self._layout = grown
         return saved
 
-    def _take_existing_types(self, root: Column) -> None:
-        for entry in islice(data_files(self._files), _FILES_SAMPLED):
-            if file := open_parquet(self._files, entry):
-                fields = (field for field in file.schema_arrow if field.name != RESCUED)
-                _merge(
-                    root,
-                    Column(
-                        "struct", {field.name: arrays.column_of(field.type) for field in fields}
-                    ),
-                )
+    def reconcile(self, state: SharedState, *, may_start_anew: bool = False) -> None:
+        """Change what is stored so that it agrees with the files."""
+        while True:
+            # In this order, a first file that is committed meanwhile is never missed.
+            layout, (flag_version, unwritten) = self.load(state), state.load(self._unwritten_key)
+            stored, found = layout.stored, sample(self._files)
+            self._may_be_unwritten |= bool(unwritten)
+            if found:
+                # Other writers' files only give a new schema its start.
+                roots = [one.root for one in found if one.is_ours or not layout.version]
+                agreed = Agreement(stored.root, roots)
+                widened = agreed.retyped or (agreed.outdated and agreed.root != stored.root)
+                schema = Schema(agreed.root, stored.widenings + widened)
+                if agreed.outdated:
+                    self.note_outdated_file(state)
+            elif unwritten or not may_start_anew or (layout.version and self._has_files()):
+                return
+            elif state.save(self._unwritten_key, flag_version, True):
+                self._may_be_unwritten = True
+                # It counts as a widening, so that a batch under way notices when it commits.
+                schema = Schema(widenings=stored.widenings + bool(layout.version))
+            else:
+                continue
+            if schema == stored or self.save(state, Layout(layout.version, schema)):
+                return
 
+    def note_file(self, state: SharedState) -> None:
+        """A file with the present types has been committed."""
+        if self._may_be_unwritten:
+            self._may_be_unwritten = False
+            version, unwritten = state.load(self._unwritten_key)
+            if unwritten:
+                state.save(self._unwritten_key, version, False)
 
-def _merge(into: Column, other: Column) -> None:
-    """The newer file, which came first, decides where two differ."""
-    if into.element and other.element:
-        _merge(into.element, other.element)
-    spellings = into.spellings()
-    for name, column in other.fields.items() if into.kind == "struct" else ():
-        if taken := spellings.get(name.lower()):
-            _merge(into.fields[taken], column)
-        else:
-            into.fields[name] = column
-            if column.kind != "null":
-                spellings[name.lower()] = name
+    def note_outdated_file(self, state: SharedState) -> None:
+        """A file with earlier types has turned up, which a finished rewrite may have missed."""
+        # If this loses a race, the winner has moved the version just as well.
+        state.save(self._outdated_key, self.outdated_files_noted(state), None)
+
+    def outdated_files_noted(self, state: SharedState) -> int:
+        return state.load(self._outdated_key)[0]
+
+    def _has_files(self) -> bool:
+        return next(data_files(self._files), None) is not None
+
+    def _follow_directory(self, state: SharedState) -> None:
+        with self._looking:
+            source, when = self._looked
+            if source is state and time.monotonic() - when < _FRESH_SECONDS:
+                return
+            if source is not state or (self._has_directories and self._files.size("") is None):
+                self.reconcile(state, may_start_anew=True)
+            self._looked = (state, time.monotonic())

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ruleweir_actions.parquet.appending import shifted
 from ruleweir_actions.parquet.gzip_pages import MAGIC, GzipPages
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import new_mark
@@ -85,14 +86,14 @@ class _File:
         else:
             self._ready.append(self._drained())
 
-    def finish(self, mark: dict[bytes, bytes]) -> None:
+    def finish(self, mark: dict[bytes, bytes], after: int) -> None:
         self._writer.add_key_value_metadata(mark)
         self._writer.close()
+        tail = self._drained()
         if self._pages:
             self._ready += self._pages.take()
-            self._ready.append(self._pages.footer(self._drained()))
-        else:
-            self._ready.append(self._drained())
+            tail = self._pages.footer(tail)
+        self._ready.append(shifted(tail, after) if after else tail)
 
     def pieces(self) -> Iterator[bytes]:
         data, self._ready = b"".join(self._ready), []
@@ -118,9 +119,19 @@ class Encoder:
         self._sample: _Sample | None = None
 
     def encode(
-        self, tables: Iterator[pa.Table], rule: str, *, slow_source: bool = False
+        self,
+        tables: Iterator[pa.Table],
+        rule: str,
+        directory: str = "",
+        *,
+        after: int = 0,
+        slow_source: bool = False,
     ) -> Iterator[bytes]:
-        """The tables share a schema. With no rows, there are no bytes."""
+        """The tables share a schema. With no rows, there are no bytes.
+
+        `directory` is where in the dataset the file belongs, and `after` is how many bytes will
+        stand before these.
+        """
         file, size, rows = None, _ROW_GROUP_BYTES, 0
         try:
             while size >= _ROW_GROUP_BYTES:
@@ -134,7 +145,7 @@ class Encoder:
                         file.write(group)
                     del group, gathered
                     if file and size < _ROW_GROUP_BYTES:
-                        file.finish(new_mark(rule, rows))
+                        file.finish(new_mark(rule, rows, directory, after), after)
                 if file:
                     yield from file.pieces()
         finally:

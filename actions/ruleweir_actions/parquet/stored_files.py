@@ -17,12 +17,16 @@ _WHOLE_BELOW = 256 * 1024
 _ROWS_AT_ONCE = 8192
 
 
-class Mark(msgspec.Struct, frozen=True):
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     """In the footer of each file that we write."""
 
     rule: str
     id: str
     rows: int
+    directory: str | None = None
+    """Where in its dataset we committed it. The first release did not say."""
+    after: int = 0
+    """How many bytes at its start are an earlier version, kept for queries that were under way."""
 
 
 class OwnFile(NamedTuple):
@@ -30,21 +34,42 @@ class OwnFile(NamedTuple):
     mark: Mark
     schema: pa.Schema
 
+    @property
+    def directory(self) -> str:
+        return self.entry.name.rpartition("/")[0]
 
-def new_mark(rule: str, rows: int) -> dict[bytes, bytes]:
-    return {_MARK: msgspec.json.encode(Mark(rule, secrets.token_hex(8), rows))}
+
+def new_mark(rule: str, rows: int, directory: str, after: int) -> dict[bytes, bytes]:
+    return {_MARK: msgspec.json.encode(Mark(rule, secrets.token_hex(8), rows, directory, after))}
 
 
-def data_files(files: FileSystem, directory: str = "") -> Iterator[Entry]:
-    """What readers would read, by descending name, which puts the newest first."""
-    for entry in sorted(files.entries(directory), reverse=True):
+def visible(files: FileSystem, directory: str) -> Iterator[Entry]:
+    """The files and directories in one that readers would look at."""
+    for entry in files.entries(directory):
         base = entry.name.rpartition("/")[2]
-        if base.startswith(".") or (base.startswith("_") and "=" not in base):
-            continue
-        if entry.is_directory:
-            yield from data_files(files, entry.name)
-        elif entry.size:
+        hidden = base.startswith(".") or (base.startswith("_") and "=" not in base)
+        if not hidden and (entry.is_directory or entry.size):
             yield entry
+
+
+def data_files(
+    files: FileSystem, directory: str = "", *, ascending: bool = False
+) -> Iterator[Entry]:
+    """What readers would read, by descending name, which puts the newest first."""
+    entries = visible(files, directory)
+    # With its slash, a directory sorts as the whole paths of its files do.
+    for entry in sorted(
+        entries, key=lambda e: e.name + "/" * e.is_directory, reverse=not ascending
+    ):
+        if entry.is_directory:
+            yield from data_files(files, entry.name, ascending=ascending)
+        else:
+            yield entry
+
+
+def could_be_ours(name: str) -> bool:
+    """We commit files only at the top of a dataset and in its partitions."""
+    return name.endswith(".parquet") and all("=" in step for step in name.split("/")[:-1])
 
 
 def open_parquet(files: FileSystem, entry: Entry) -> pq.ParquetFile | None:
@@ -69,16 +94,23 @@ def batches(file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
     yield from file.iter_batches(rows, [group], use_threads=False)
 
 
-def own_file(files: FileSystem, entry: Entry) -> OwnFile | None:
-    if not (file := open_parquet(files, entry)):
-        return None
+def mark_of(file: pq.ParquetFile) -> Mark | None:
+    """None if another writer made the file."""
     try:
         mark = msgspec.json.decode((file.metadata.metadata or {}).get(_MARK, b""), type=Mark)
     except ValueError:
         return None
     # Some tools copy a footer's keys into the files that they make from ours.
-    ours = mark.rows == file.metadata.num_rows and b"ARROW:schema" not in file.metadata.metadata
-    return OwnFile(entry, mark, file.schema_arrow) if ours else None
+    made = mark.rows == file.metadata.num_rows and b"ARROW:schema" not in file.metadata.metadata
+    return mark if made else None
+
+
+def ours(entry: Entry, file: pq.ParquetFile) -> OwnFile | None:
+    """None unless we wrote the file and it is where we committed it."""
+    if not could_be_ours(entry.name) or not (mark := mark_of(file)):
+        return None
+    own = OwnFile(entry, mark, file.schema_arrow)
+    return own if mark.directory in (None, own.directory) else None
 
 
 class _Ranges(io.RawIOBase):

@@ -1,29 +1,48 @@
 """Replacing our own files by one that holds all their rows, safely across a crash.
 
-The new file takes the first one's place in one step, and the others are then deleted. So a reader
-never misses a row, and for a moment may see some twice.
+A query may read a file's footer at one moment and its pages at another. So whatever bytes a name
+has had stay in their place for as long as the name exists. A rewritten file is the old one with the
+new one after it, and a merged file gets a name of its own before the others are deleted.
 """
 
+import re
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
 
 import msgspec
 import pyarrow as pa
 
 from ruleweir.action import Cancelled, Context, NeedsAttention
-from ruleweir.records.schema import arrays
 from ruleweir_actions.files.action import DRAFT_PREFIX, FileWritingAction
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir_actions.files.filesystem import Attributes, Entry
+from ruleweir_actions.parquet import retyping
 from ruleweir_actions.parquet.encoder import Encoder
 from ruleweir_actions.parquet.settings import ParquetSettings
-from ruleweir_actions.parquet.stored_files import OwnFile, batches, open_parquet, own_file
+from ruleweir_actions.parquet.stored_files import OwnFile, batches, mark_of, open_parquet
+
+_COPIED_AT_ONCE = 4 * 2**20
+# Those who wait for the lock try it every 10 ms, so a long job leaves it free for longer than that.
+_TURN_SECONDS, _PAUSE_SECONDS = 1, 0.025
+
+
+class UnreadableFile(Exception):
+    """A file's rows cannot all be carried over, so nothing has changed."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name = name
+        self.reason = reason
 
 
 class _Swap(msgspec.Struct, frozen=True):
     hidden: str
     sources: list[tuple[str, str]] = []
     """Each one's name and the id in its mark. Empty until the new file is whole."""
+    name: str = ""
+    """The new file's, unless it takes the first source's."""
 
 
 class Swapper:
@@ -35,73 +54,127 @@ class Swapper:
         self._encoder = encoder
         self._context = context
         self._key = f"swap:{action.location.identity}"
-
-    @property
-    def is_unfinished(self) -> bool:
-        return self._context.state.load(self._key)[1] is not None
+        self._turn_began = time.monotonic()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One at a time changes a dataset's files, and first finishes what another began."""
+        if time.monotonic() - self._turn_began > _TURN_SECONDS:
+            self._context.cancelled.wait(_PAUSE_SECONDS)
+            self._turn_began = time.monotonic()
         with self._context.state.lock(self._key, self._context.cancelled):
             self._finish()
             yield
 
-    def merge(self, sources: Sequence[OwnFile], schema: pa.Schema) -> bool:
-        """False if a reader moved one of them meanwhile, in which case nothing has changed."""
+    def recover(self) -> None:
+        """Finish a swap that a crash cut short."""
+        if self._context.state.load(self._key)[1] is not None:
+            with self.locked():
+                pass
+
+    def rewrite(self, source: OwnFile, schema: pa.Schema) -> bool:
+        """False if it was moved or changed meanwhile, in which case nothing has changed."""
+        if self._files.size(source.entry.name) != source.entry.size:
+            return False
+        attributes = self._files.attributes(source.entry.name)
+        pieces = chain(
+            self._bytes(source.entry), self._encoded([source], schema, source.entry.size)
+        )
+        return self._swap([source], "", pieces, attributes)
+
+    def merge(
+        self, sources: Sequence[OwnFile], schema: pa.Schema, attributes: Attributes | None
+    ) -> bool:
+        """False if one was moved or changed meanwhile, in which case nothing has changed."""
+        # It sorts where the first source did, so that rows keep their order.
+        stem = re.sub(r"(-m[0-9a-f]{12})?\.parquet$", "", sources[0].entry.name)
+        name = f"{stem}-m{secrets.token_hex(6)}.parquet"
+        return self._swap(sources, name, self._encoded(sources, schema, 0), attributes)
+
+    def _swap(
+        self,
+        sources: Sequence[OwnFile],
+        name: str,
+        pieces: Iterable[bytes],
+        attributes: Attributes | None,
+    ) -> bool:
         hidden = f"{DRAFT_PREFIX}swap.{secrets.token_hex(8)}.tmp"
         self._record(_Swap(hidden))
         try:
-            pieces = self._encoder.encode(
-                self._tables(sources, schema), sources[0].mark.rule, slow_source=True
-            )
-            self._action.write_checked(self._context, hidden, pieces)
-        except FileNotFoundError:
+            with suppress(FileNotFoundError):
+                self._action.write_checked(self._context, hidden, pieces)
+                if attributes:
+                    self._files.set_attributes(hidden, attributes)
+                ids = [(source.entry.name, source.mark.id) for source in sources]
+                self._record(_Swap(hidden, ids, name))
             return self._finish()
-        self._record(_Swap(hidden, [(source.entry.name, source.mark.id) for source in sources]))
-        return self._finish()
+        except (UnreadableFile, Cancelled, KeyboardInterrupt):
+            self._finish()  # Stopping halfway would leave rows doubled.
+            raise
 
-    def _tables(self, sources: Sequence[OwnFile], schema: pa.Schema) -> Iterator[pa.Table]:
-        for source in sources:
-            if not (file := open_parquet(self._files, source.entry)):
-                raise FileNotFoundError(source.entry.name)
-            rows = 0
+    def _bytes(self, entry: Entry) -> Iterator[bytes]:
+        for start in range(0, entry.size, _COPIED_AT_ONCE):
+            length = min(_COPIED_AT_ONCE, entry.size - start)
+            if len(piece := self._files.read(entry.name, start, length)) != length:
+                raise UnreadableFile(entry.name, "it is shorter than its size says")
+            yield piece
+
+    def _encoded(
+        self, sources: Sequence[OwnFile], schema: pa.Schema, after: int
+    ) -> Iterator[bytes]:
+        tables = (table for source in sources for table in self._tables(source, schema))
+        first = sources[0]
+        return self._encoder.encode(
+            tables, first.mark.rule, first.directory, after=after, slow_source=True
+        )
+
+    def _tables(self, source: OwnFile, schema: pa.Schema) -> Iterator[pa.Table]:
+        name, rows = source.entry.name, 0
+        if not (file := open_parquet(self._files, source.entry)):
+            raise FileNotFoundError(name)
+        try:
             for batch in (one for n in range(file.num_row_groups) for one in batches(file, n)):
                 if self._context.cancelled.is_set():
                     raise Cancelled("it was cancelled")
                 rows += len(batch)
-                yield arrays.conform(pa.Table.from_batches([batch]), schema)
-            if rows != source.mark.rows:
-                raise NeedsAttention(
-                    f"{source.entry.name} gave {rows} of its {source.mark.rows} rows"
-                )
+                yield retyping.converted(pa.Table.from_batches([batch]), schema)
+        except FileNotFoundError:
+            raise
+        except (pa.ArrowException, OSError) as error:
+            raise UnreadableFile(name, " ".join(str(error).split())[:200]) from error
+        if rows != source.mark.rows:
+            raise UnreadableFile(name, f"it gave {rows} of its {source.mark.rows} rows")
 
     def _finish(self) -> bool:
         if (stored := self._context.state.load(self._key)[1]) is None:
             return False
         swap = msgspec.convert(stored, _Swap)
-        swapped = bool(swap.sources)
-        if swapped and self._files.size(swap.hidden) is not None:
-            # On a store with no rename, the copy may be in place while the draft is still there.
-            if all(self._id_of(name) == mark for name, mark in swap.sources):
-                self._files.replace(swap.hidden, swap.sources[0][0])
-            else:
-                swapped = self._id_of(swap.sources[0][0]) == self._id_of(swap.hidden)
-        if not swapped:
-            self._record(
-                _Swap(swap.hidden)
-            )  # First, or a missing draft would pass for a swapped one.
-        for name, mark in swap.sources[1:] if swapped else ():
+        placed = bool(swap.sources) and self._place(swap)
+        for name, mark in swap.sources if placed else ():
             if self._id_of(name) == mark:
                 self._files.delete(name)
         self._files.delete(swap.hidden)
         self._record(None)
-        return swapped
+        return placed
+
+    def _place(self, swap: _Swap) -> bool:
+        """Whether the new file is in its place. Only the files tell, since a state may be old."""
+        first_name, first_id = swap.sources[0]
+        name = swap.name or first_name
+        if self._id_of(name) not in (None, first_id):
+            return True
+        if self._files.size(swap.hidden) is None:
+            return False
+        if any(self._id_of(source) != mark for source, mark in swap.sources):
+            return False
+        self._files.replace(swap.hidden, name)
+        return True
 
     def _id_of(self, name: str) -> str | None:
         size = self._files.size(name)
-        found = own_file(self._files, Entry(name, size, False)) if size else None
-        return found.mark.id if found else None
+        file = open_parquet(self._files, Entry(name, size, False)) if size else None
+        mark = mark_of(file) if file else None
+        return mark.id if mark else None
 
     def _record(self, swap: _Swap | None) -> None:
         state = self._context.state

@@ -1,20 +1,32 @@
-"""Looking after files that are already written: rewriting, compacting and expiring them."""
+"""Compacting and expiring the files that one rule has written."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-import pyarrow as pa
-
-from ruleweir.action import Cancelled, Context, NeedsAttention, rule_key
-from ruleweir_actions.files.action import DRAFT_PREFIX, FileWritingAction
-from ruleweir_actions.files.filesystem import Entry
+from ruleweir.action import Context, NeedsAttention
+from ruleweir.records.partitioning.spec import Part
+from ruleweir_actions.files.action import FileWritingAction
+from ruleweir_actions.files.filesystem import Attributes, Entry
+from ruleweir_actions.parquet import retyping
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encoder import Encoder
+from ruleweir_actions.parquet.inventory import Inventory, counted
 from ruleweir_actions.parquet.settings import ParquetSettings
-from ruleweir_actions.parquet.stored_files import OwnFile, data_files, own_file
-from ruleweir_actions.parquet.swapping import Swapper
+from ruleweir_actions.parquet.stored_files import OwnFile, data_files
+from ruleweir_actions.parquet.swapping import Swapper, UnreadableFile
 
 _MOST_MERGED = 2000
+_UNITS_FINEST_FIRST = ("minute", "hour", "day", "month", "year")
+
+
+class _Source(NamedTuple):
+    file: OwnFile
+    attributes: Attributes | None
+
+    @property
+    def access(self) -> tuple[int, str] | None:
+        return (self.attributes.mode, self.attributes.group) if self.attributes else None
 
 
 class Upkeep:
@@ -30,84 +42,80 @@ class Upkeep:
         self._schema = schema
         self._context = context
         self._state = context.state
+        (dataset,) = action.datasets(action.settings, context.rule)
+        self._inventory = Inventory(action.files, context, dataset)
         self._swapper = Swapper(action, encoder, context)
-        self._stale_key = f"stale:{action.location.identity}"
-
-    def note_stale_file(self) -> None:
-        """A file that was prepared before a column widened has been committed after."""
-        # If this loses a race, the winner has moved the version just as well.
-        self._state.save(self._stale_key, self._state.load(self._stale_key)[0], None)
-
-    def rewrite_widened(self) -> None:
-        """Give every file of ours the present type of each column that it has."""
-        key = f"rewritten:{self._action.location.identity}"
-        version, done = self._state.load(key)
-        due = [
-            self._schema.load(self._state).stored.widenings,
-            self._state.load(self._stale_key)[0],
-        ]
-        if due == (done or [0, 0]) and not self._swapper.is_unfinished:
-            return
-        with self._swapper.locked():
-            for file in self._own(data_files(self._files)):
-                target = self._target(file.entry.name)
-                if (
-                    target
-                    and _has_other_types(pa.struct(file.schema), pa.struct(target))
-                    and _fits(file, target)
-                ):
-                    self._swapper.merge([file], target)
-        self._state.save(key, version, due)
 
     def compact(
         self, partitions: Sequence[str], size: int, on_progress: Callable[[int, int], None]
     ) -> str:
-        """A lone file also gets the present columns, since some readers look at only one."""
-        rule, before, after = rule_key(self._context.rule), 0, 0
+        self._schema.known(self._state)
         with self._swapper.locked():
             entries = {
                 entry for root in partitions or [""] for entry in data_files(self._files, root)
             }
-            by_directory = defaultdict(list)
-            for entry in sorted(entries):
-                by_directory[entry.name.rpartition("/")[0]].append(entry)
-            done = 0
-            for some in by_directory.values():
-                target = self._target(some[0].name)
-                mine = (
-                    f
-                    for f in self._own(some)
-                    if f.mark.rule == rule and target and _fits(f, target)
-                )
-                for group in _groups(mine, size):
-                    wanted = len(group) > 1 or not group[0].schema.equals(target)
-                    if wanted and self._swapper.merge(group, target):
-                        before, after = before + len(group), after + 1
-                    on_progress(done + some.index(group[-1].entry) + 1, len(entries))
-                on_progress(done := done + len(some), len(entries))
-        return f"rewrote {_files(before)} as {after}" if before else "nothing to compact"
+        by_directory = defaultdict(list)
+        for entry in sorted(entries):
+            by_directory[entry.name.rpartition("/")[0]].append(entry)
+        before = after = done = 0
+        for some in by_directory.values():
+            for group in _groups(self._sources(some), size):
+                if merged := self._merge(group):
+                    before, after = before + merged, after + 1
+                on_progress(done + some.index(group[-1].file.entry) + 1, len(entries))
+            on_progress(done := done + len(some), len(entries))
+        text = f"rewrote {counted(before)} as {after}" if before else "nothing to compact"
+        return text + self._inventory.report()
 
     def expire(self, before: int, *, dry_run: bool) -> str:
-        timed = next((part for part in self._action.settings.partition_by if part.unit), None)
-        if timed is None:
+        if not (times := _times(self._action.settings.partition_by)):
             raise NeedsAttention(f'"{self._context.rule}" has no time in its partitionBy.')
-        rule, directories, count = rule_key(self._context.rule), set(), 0
+
+        def is_old(entry: Entry) -> bool:
+            ends = (time.end_of(entry.name) for time in times)
+            return next((end <= before for end in ends if end is not None), False)
+
+        directories, count = set(), 0
         with self._swapper.locked():
-            old = (
-                e for e in data_files(self._files) if (timed.end_of(e.name) or before + 1) <= before
-            )
-            for file in self._own(old):
-                if file.mark.rule == rule:
-                    directories.add(file.entry.name.rpartition("/")[0])
-                    count += 1
-                    if not dry_run:
-                        self._files.delete(file.entry.name)
+            for file in self._mine(filter(is_old, data_files(self._files))):
+                directories.add(file.directory)
+                count += 1
+                if not dry_run:
+                    self._files.delete(file.entry.name)
             for directory in () if dry_run else directories:
                 self._remove_if_empty(directory)
-        if not count:
-            return "nothing is old enough"
         verb = "would remove" if dry_run else "removed"
-        return f"{verb} {_files(count)} from {', '.join(sorted(directories))}"
+        text = f"{verb} {counted(count)} from {', '.join(sorted(directories))}"
+        return (text if count else "nothing is old enough") + self._inventory.report()
+
+    def _mine(self, entries: Iterable[Entry]) -> Iterator[OwnFile]:
+        rule = self._context.rule_key
+        return (file for file in self._inventory.own(entries) if file.mark.rule == rule)
+
+    def _sources(self, neighbours: Sequence[Entry]) -> Iterator[_Source]:
+        target = retyping.target_for(self._schema.load(self._state), neighbours[0].name)
+        for file in self._mine(neighbours):
+            if reason := retyping.obstacle(file.schema, target):
+                self._inventory.faults[file.entry.name] = reason
+            else:
+                yield _Source(file, self._files.attributes(file.entry.name))
+
+    def _merge(self, group: list[_Source]) -> int:
+        """Returns how many files became one. The lock is held for no more than this."""
+        with self._swapper.locked():
+            target = retyping.target_for(self._schema.load(self._state), group[0].file.entry.name)
+            while files := [source.file for source in group]:
+                # A lone file gets the present columns too, since some readers look at only one.
+                if len(files) == 1 and files[0].schema.equals(target) and not files[0].mark.after:
+                    break
+                known = (source.attributes for source in group if source.attributes)
+                newest = max(known, key=lambda one: one.modified_ns, default=None)
+                try:
+                    return len(files) * self._swapper.merge(files, target, newest)
+                except UnreadableFile as fault:
+                    self._inventory.faults[fault.name] = fault.reason
+                    group = [source for source in group if source.file.entry.name != fault.name]
+        return 0
 
     def _remove_if_empty(self, directory: str) -> None:
         marker = f"{directory}/_SUCCESS"
@@ -116,78 +124,32 @@ class Upkeep:
             while directory and self._files.remove_directory(directory):
                 directory = directory.rpartition("/")[0]
 
-    def _own(self, entries: Iterable[Entry]) -> Iterator[OwnFile]:
-        entries = list(entries)
-        # Where a rename is a copy, a run that still has a draft will copy it again.
-        drafts = [] if self._files.renames_atomically else self._files.entries(prefix=DRAFT_PREFIX)
-        unsettled = tuple(
-            f"_{one.name.removeprefix(DRAFT_PREFIX).partition('.')[0]}.parquet" for one in drafts
-        )
-        for entry in entries:
-            if entry.name.endswith(unsettled):
-                continue
-            if self._context.cancelled.is_set():
-                raise Cancelled("it was cancelled")
-            if entry.name.endswith(".parquet") and (file := own_file(self._files, entry)):
-                yield file
 
-    def _target(self, name: str) -> pa.Schema | None:
-        """What a file in that place holds today: every column that its path does not."""
-        layout = self._schema.load(self._state)
-        in_path = {step.partition("=")[0] for step in name.split("/")[:-1]}
-        return (
-            pa.schema(f for f in layout.schema if f.name not in in_path) if layout.version else None
-        )
-
-
-def _groups(files: Iterable[OwnFile], size: int) -> Iterator[list[OwnFile]]:
-    """Neighbours, so that rows stay in the order that they came."""
-    group: list[OwnFile] = []
+def _groups(sources: Iterable[_Source], size: int) -> Iterator[list[_Source]]:
+    """Neighbours, so that rows stay in the order that they came, which the same users may read."""
+    group: list[_Source] = []
     total = 0
-    for file in files:
-        if group and (total + file.entry.size > size or len(group) >= _MOST_MERGED):
+    for source in sources:
+        live = source.file.entry.size - source.file.mark.after
+        if group and (
+            total + live > size or len(group) >= _MOST_MERGED or source.access != group[0].access
+        ):
             yield group
             group, total = [], 0
-        group.append(file)
-        total += file.entry.size
+        group.append(source)
+        total += live
     if group:
         yield group
 
 
-def _leaves(
-    kind: pa.DataType, path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:
-    if pa.types.is_struct(kind):
-        for field in kind:
-            yield from _leaves(field.type, (*path, field.name))
-    elif pa.types.is_map(kind):
-        yield from _leaves(kind.item_type, (*path, "{}"))
-    elif pa.types.is_list(kind):
-        yield from _leaves(kind.value_type, (*path, "[]"))
-    else:
-        yield path, kind
-
-
-def _has_other_types(kind: pa.DataType, target: pa.DataType) -> bool:
-    wanted = dict(_leaves(target))
-    return any(wanted.get(path, leaf) != leaf for path, leaf in _leaves(kind))
-
-
-def _fits(file: OwnFile, target: pa.Schema) -> bool:
-    """Whether it keeps every value. It may not, if it was written with state that has been lost."""
-    wanted = dict(_leaves(pa.struct(target)))
-
-    def widens(old: pa.DataType, new: pa.DataType | None) -> bool:
-        if new is None or old == new:
-            return new is not None
-        numbers = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-        same_family = any(check(old) and check(new) for check in numbers)
-        return bool(same_family and new.bit_width >= old.bit_width) or (
-            pa.types.is_integer(old) and new == pa.float64()
-        )
-
-    return all(widens(leaf, wanted.get(path)) for path, leaf in _leaves(pa.struct(file.schema)))
-
-
-def _files(count: int) -> str:
-    return f"{count} {'file' if count == 1 else 'files'}"
+def _times(parts: Sequence[Part]) -> list[Part]:
+    """The time partition under each unit that it may have had, the finest first."""
+    fields = {name for part in parts if not part.unit for name in part.names}
+    times = [
+        part.model_copy(update={"unit": unit})
+        for part in parts
+        if part.unit
+        for unit in _UNITS_FINEST_FIRST
+    ]
+    # A directory such as `hr=` may stand for a field, and then says nothing of the time.
+    return [time for time in times if fields.isdisjoint(time.names)]

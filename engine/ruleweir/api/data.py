@@ -83,3 +83,8 @@ def add_datasets(route: Operations, engine: Engine) -> None:
     ) -> str:
         """Merge small files up to `size` bytes. It answers once that is done."""
         return service.compact(name, partitions=partitions, size=size, dataset=dataset)
+
+    @route("POST", "/rules/{name}/repair", "admin")
+    def repair_dataset(name: Name, dataset: str = "") -> str:
+        """Rewrite the files whose columns have outdated types. It answers once that is done."""
+        return service.repair(name, dataset=dataset)

@@ -43,6 +43,7 @@ _COMMANDS = {
     "schema": "datasets.schema",
     "peek": "datasets.peek",
     "compact": "datasets.compact",
+    "repair": "datasets.repair",
     "nodes": "nodes.nodes",
     "drain": "nodes.drain",
     "token": "access.group",

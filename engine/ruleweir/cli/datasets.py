@@ -1,6 +1,9 @@
 """Commands about the dataset that a rule writes."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -108,7 +111,32 @@ def compact(
     from ruleweir.values import parse_size
 
     size = parsed("--target-size", parse_size, target_size)
-    with service_at(state, server) as service, progress_bar("Compacting") as advance:
-        watching: dict[str, Any] = {} if server else {"on_progress": advance}
+    with service_at(state, server) as service, _changing_files("Compacting", server) as watching:
         text = service.compact(rule, partitions=partitions, size=size, dataset=name, **watching)
-    print(printable(f"{text.capitalize()}."))
+    _print_outcome(text)
+
+
+@click.command()
+@rule_argument
+@_dataset_option
+@state_option
+@server_option
+def repair(rule: str, name: str, state: Path, server: str) -> None:
+    """Rewrite the files of a rule's dataset whose columns have outdated types."""
+    with service_at(state, server) as service, _changing_files("Rewriting", server) as watching:
+        text = service.repair(rule, dataset=name, **watching)
+    _print_outcome(text)
+
+
+@contextmanager
+def _changing_files(label: str, server: str) -> Iterator[dict[str, Any]]:
+    """Gives the arguments that show progress. Any request to stop is taken as Ctrl-C."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    with progress_bar(label) as advance:
+        yield {} if server else {"on_progress": advance}
+
+
+def _print_outcome(text: str) -> None:
+    print(printable(f"{text[:1].upper()}{text[1:]}."))

@@ -333,6 +333,10 @@ class Operations:
         path = ("rules", name, "compact")
         return ask(str, "POST", *path, partition=list(partitions), size=size, dataset=dataset)
 
+    @Operation
+    def repair(self, name: str, *, dataset: str = "") -> Steps[str]:
+        return ask(str, "POST", "rules", name, "repair", dataset=dataset)
+
     # Tokens
 
     @Operation

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from ruleweir.model import to_iso
@@ -51,4 +51,31 @@ class Datasets(Base):
         on_progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> str:
         with self.dataset(name, dataset) as (found, context):
-            return found.compact(context, partitions, size, on_progress)
+            return _interruptible(
+                lambda: found.compact(context, partitions, size, on_progress), context.cancelled
+            )
+
+    def repair(
+        self,
+        name: str,
+        *,
+        dataset: str = "",
+        on_progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> str:
+        with self.dataset(name, dataset) as (found, context):
+            return _interruptible(lambda: found.repair(context, on_progress), context.cancelled)
+
+
+def _interruptible(work: Callable[[], str], cancelled: threading.Event) -> str:
+    """Ctrl-C asks the work to stop and waits for it, so that no swap is left half done."""
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    with ThreadPoolExecutor(1, "upkeep") as worker:
+        job = worker.submit(work)
+        try:
+            return job.result()
+        finally:
+            cancelled.set()
+            while not job.done():
+                with suppress(KeyboardInterrupt):
+                    wait([job])
