@@ -25,6 +25,14 @@ def choose_hadoop(jars):
 class Entry(NamedTuple):
     name: str
     owner: str
+    mode: str
+
+
+def site_xml(settings):
+    properties = (
+        f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items()
+    )
+    return f"<configuration>{''.join(properties)}</configuration>"
 
 
 class Ports(NamedTuple):
@@ -33,10 +41,12 @@ class Ports(NamedTuple):
 
 
 class Hdfs:
-    """One NameNode, or an HA pair, and a DataNode."""
+    """One NameNode, or an HA pair, and a DataNode. With a `realm`, they require Kerberos."""
 
-    def __init__(self, directory, *, pair=False):
+    def __init__(self, directory, *, pair=False, settings=None, realm=None):
         self.directory = Path(directory)
+        self._kerberos = realm.superuser if realm else {}
+        settings = (realm.hadoop_settings if realm else {}) | (settings or {})
         jars = os.environ.get(_JARS)
         self.is_pair = bool(pair or jars)
         names = ["namenode", "namenode2"] if self.is_pair else ["namenode"]
@@ -45,6 +55,7 @@ class Hdfs:
         options = ["--rpc-port", first.rpc, "--http-port", first.http]
         options += ["--second-namenode", *others[0]] if others else []
         options += ["--jars", jars] if jars else []
+        options += [part for pair in settings.items() for part in ("--set", "=".join(pair))]
         self.control("start", *map(str, options))
         self.cli("mkdir", "/data")
         self.cli("chown", "ingest", "/data")
@@ -76,12 +87,17 @@ class Hdfs:
 
     def control(self, command, *options):
         done = subprocess.run(
-            [SCRIPT, command, self.directory, *options], capture_output=True, text=True
+            [SCRIPT, command, self.directory, *options],
+            env=os.environ | self._kerberos,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stderr
 
     def cli(self, *arguments, check=True):
         environment = {"HADOOP_NAMENODE": f"127.0.0.1:{self.port}", "HADOOP_USER_NAME": "hdfs"}
+        if self._kerberos:
+            environment |= self._kerberos | {"HADOOP_CONF_DIR": str(self.directory / "conf")}
         done = subprocess.run(
             ["/usr/bin/hdfs", *arguments], env=environment, capture_output=True, text=True
         )
@@ -91,7 +107,7 @@ class Hdfs:
     def listing(self, path):
         """Everything in a directory, hidden files too."""
         lines = [line.split() for line in self.cli("ls", "-la", path, check=False).splitlines()]
-        return [Entry(line[-1], line[1]) for line in lines if line[-1] not in (".", "..")]
+        return [Entry(line[-1], line[1], line[0]) for line in lines if line[-1] not in (".", "..")]
 
     def fetch(self, path):
         """A local copy of a directory."""

@@ -91,10 +91,12 @@ class HdfsFiles:
     def __init__(self, location: Location, settings: FileSettings) -> None:
         self._location = location
         self._seconds = settings.io_timeout / 1000
+        self._has_keytab = bool(settings.kerberos_keytab)
         given = {
             "config_dir": settings.hadoop_conf_dir,
-            "kerberos_principal": settings.kerberos_principal,
-            "kerberos_keytab": settings.kerberos_keytab,
+            "principal": settings.kerberos_principal,
+            "keytab": settings.kerberos_keytab,
+            "user": settings.user,
         }
         options = json.dumps({name: str(value) for name, value in given.items() if value})
         self._key = (location.authority, options, settings.user)
@@ -165,5 +167,5 @@ class HdfsFiles:
             worker.end()
             raise Unavailable(f"{self._location.url()}: no answer in {self._seconds:g} s") from None
         if error:
-            raise sort_error(self._location.url(), error)
+            raise sort_error(self._location.url(), error, has_keytab=self._has_keytab)
         return value

@@ -14,10 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from hdfs_native import Client, FileWriter
+from hdfs_native import Client, FileWriter, WriteOptions
 
-# The engine does the retrying. Left alone, the client blocks for minutes.
-_CONFIG = {"dfs.client.failover.max.attempts": "2"}
+from ruleweir_actions.files.hadoop_config import HadoopSetupError
+from ruleweir_actions.files.namenodes import Connection, connect
+
 _UNCHANGED = 2**64 - 1
 """The time -1, which the NameNode leaves alone, in the client's unsigned form."""
 
@@ -25,26 +26,24 @@ _UNCHANGED = 2**64 - 1
 class Operations:
     def __init__(self, authority: str, options: dict[str, str]) -> None:
         self._authority = authority
+        self._unconfirmed_user = options.pop("user", "")
         self._options = options
-        self._connected: Client | None = None
+        self._connected: Connection | None = None
+        self._connecting = threading.Lock()
         self._open: dict[str, FileWriter] = {}
 
     @property
+    def _connection(self) -> Connection:
+        with self._connecting:
+            self._connected = self._connected or connect(self._authority, **self._options)
+            return self._connected
+
+    @property
     def _client(self) -> Client:
-        if self._connected is None:
-            nodes, config = self._authority.split(","), dict(_CONFIG)
-            if len(nodes) > 1:  # They are one name service, and the client finds the active one.
-                config["dfs.ha.namenodes.listed"] = ",".join(map(str, range(len(nodes))))
-                config |= {
-                    f"dfs.namenode.rpc-address.listed.{n}": one for n, one in enumerate(nodes)
-                }
-                config["dfs.client.failover.max.attempts"] = str(len(nodes) + 1)
-            url = f"hdfs://{'listed' if len(nodes) > 1 else nodes[0]}" if nodes[0] else None
-            self._connected = Client(url, config, **self._options)
-        return self._connected
+        return self._connection.client
 
     def write(self, path: str, piece: bytes, first: bool, last: bool) -> None:
-        file = self._client.create(path) if first else self._open.pop(path)
+        file = self._create(path) if first else self._open.pop(path)
         file.write(piece)
         if last:
             file.close()
@@ -62,10 +61,9 @@ class Operations:
         except FileExistsError:
             return False
         except FileNotFoundError:
-            parent = os.path.dirname(new_path)
             if self.size(path) is None:
                 return False
-            self._client.mkdirs(parent, create_parent=True)
+            self._make_parents(new_path)
             return self.rename(path, new_path)
         except RuntimeError:
             if self.size(new_path) is None:
@@ -99,7 +97,7 @@ class Operations:
 
     def touch(self, path: str) -> None:
         with suppress(FileExistsError):
-            self._client.create(path).close()
+            self._create(path).close()
 
     def read(self, path: str, offset: int, length: int) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -123,6 +121,30 @@ class Operations:
             with suppress(Exception):
                 file.close()
         self._client.delete(path)
+
+    def _create(self, path: str) -> FileWriter:
+        # Parents that the NameNode makes by itself copy the mode of the one above, with no umask.
+        options = WriteOptions(permission=0o666 & ~self._connection.umask, create_parent=False)
+        try:
+            file = self._client.create(path, options)
+        except FileNotFoundError:
+            self._make_parents(path)
+            file = self._client.create(path, options)
+        if (user := self._unconfirmed_user) and self._connection.uses_kerberos:
+            # Only the cluster knows which user it takes a principal for.
+            if (owner := self._client.get_file_info(path).owner) != user:
+                file.close()
+                self._client.delete(path)
+                raise HadoopSetupError(
+                    f'under Kerberos the files belong to the principal\'s user, "{owner}", and not '
+                    f'to "{user}". Remove "hadoop_user_name", or use that user\'s principal.'
+                )
+            self._unconfirmed_user = ""
+        return file
+
+    def _make_parents(self, path: str) -> None:
+        mode = 0o777 & ~self._connection.umask
+        self._client.mkdirs(os.path.dirname(path), mode, create_parent=True)
 
 
 def main() -> None:

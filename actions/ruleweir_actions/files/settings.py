@@ -46,7 +46,7 @@ class FileSettings(ActionSettings):
     )
     hadoop_conf_dir: RulePath | None = Field(
         None,
-        description="For hdfs://: where Hadoop's XML files are. Default: HADOOP_CONF_DIR.",
+        description="For HDFS: where Hadoop's XML files are. Default: HADOOP_CONF_DIR.",
     )
     kerberos_principal: str = Field("", description="For hdfs://. Default: the ticket cache's.")
     kerberos_keytab: RulePath | None = Field(None, description="For hdfs://, with the principal.")
@@ -62,15 +62,26 @@ class FileSettings(ActionSettings):
         """A security setting that is ignored would be worse than one that is refused."""
         scheme = Location.parse(self.url).scheme
         only_for = {
-            "hadoopConfDir": (self.hadoop_conf_dir, ("hdfs",)),
+            "hadoopConfDir": (self.hadoop_conf_dir, ("hdfs", "webhdfs", "swebhdfs")),
             "kerberosPrincipal": (self.kerberos_principal, ("hdfs",)),
             "kerberosKeytab": (self.kerberos_keytab, ("hdfs",)),
             "caFile": (self.ca_file, ("swebhdfs", "s3")),
             "s3Endpoint": (self.s3_endpoint, ("s3",)),
             "s3Region": (self.s3_region, ("s3",)),
         }
-        return [
+        misplaced = [
             fault((key,), f"this is only for {schemes[0]}:// URLs. Remove it.")
             for key, (given, schemes) in only_for.items()
             if given and scheme not in schemes
         ]
+        return misplaced or self._kerberos_contradictions()
+
+    def _kerberos_contradictions(self) -> list[Any]:
+        if self.kerberos_keytab and not self.kerberos_principal:
+            text = 'a keytab needs "kerberosPrincipal". `klist -k` lists those that it holds.'
+            return [fault(("kerberosKeytab",), text)]
+        owner = re.split("[/@]", self.kerberos_principal)[0]
+        if owner and self.user not in ("", owner):
+            text = f"under Kerberos the files belong to the principal, {shown(owner)}. Remove this."
+            return [fault(("hadoop_user_name",), text)]
+        return []

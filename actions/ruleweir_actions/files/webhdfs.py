@@ -3,8 +3,10 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from urllib.parse import parse_qsl, urlencode, urlsplit
+from xml.etree import ElementTree
 
 import requests
 from hdfs import HdfsError, InsecureClient
@@ -13,6 +15,7 @@ from requests.adapters import HTTPAdapter
 from ruleweir.action import NeedsAttention, Unavailable
 from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.files.hadoop import sort_error
+from ruleweir_actions.files.hadoop_config import UMASK, HadoopSetupError, read_config, umask_of
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
 
@@ -29,6 +32,7 @@ class WebHdfsFiles:
     def __init__(self, location: Location, settings: FileSettings) -> None:
         self._location = location
         self._seconds = settings.io_timeout / 1000
+        self._config_dir = settings.hadoop_conf_dir
         self._session = requests.Session()
         for protocol in ("http://", "https://"):
             self._session.mount(protocol, HTTPAdapter(pool_maxsize=32))
@@ -58,7 +62,8 @@ class WebHdfsFiles:
                 failures.append(error)
 
         with self._translated():
-            self._client.write(self._location.of(name), body(), permission="644")
+            self._make_parents(name)
+            self._client.write(self._location.of(name), body(), permission=self._mode(0o666))
         if failures:
             raise failures.pop()
 
@@ -72,11 +77,11 @@ class WebHdfsFiles:
         # Onto a directory, WebHDFS would move the file inside it.
         if self.size(new_name) is not None:
             return False
-        if directory := posixpath.dirname(new_name):
+        if posixpath.dirname(new_name):
             if self.size(name) is None:
                 return False
             with self._translated():
-                self._client.makedirs(self._location.of(directory))
+                self._make_parents(new_name)
         with self._translated():
             try:
                 self._client.rename(self._location.of(name), self._location.of(new_name))
@@ -117,7 +122,9 @@ class WebHdfsFiles:
     def touch(self, name: str) -> None:
         if self.size(name) is None:
             with self._translated():
-                self._client.write(self._location.of(name), b"", overwrite=True, permission="644")
+                self._make_parents(name)
+                path, mode = self._location.of(name), self._mode(0o666)
+                self._client.write(path, b"", overwrite=True, permission=mode)
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         with self._translated(missing_ok=True):
@@ -149,6 +156,34 @@ class WebHdfsFiles:
     def close(self) -> None:
         self._session.close()
 
+    def _make_parents(self, name: str) -> None:
+        """Parents that the NameNode makes by itself copy the mode of the one above."""
+        self._client.makedirs(posixpath.dirname(self._location.of(name)), self._mode(0o777))
+
+    def _mode(self, widest: int) -> str:
+        return f"{widest & ~self._umask:o}"
+
+    @cached_property
+    def _umask(self) -> int:
+        """WebHDFS leaves the umask to its client. Hadoop's files give it, or else the NameNode."""
+        config = read_config(self._config_dir)
+        return umask_of(config if UMASK in config else self._published_config())
+
+    def _published_config(self) -> dict[str, str]:
+        """The settings on the NameNode's `/conf` page. A gateway in front of it may have none."""
+        self._client.status("/", strict=False)  # This puts a NameNode that answers first.
+        page = self._session.get(
+            f"{self._client._urls[0]}/conf",
+            headers={"Accept": "application/xml"},
+            timeout=self._seconds,
+        )
+        if page.status_code >= 500:
+            page.raise_for_status()
+        with suppress(ElementTree.ParseError):
+            found = ElementTree.fromstring(page.content).iter("property")
+            return {one.findtext("name", ""): one.findtext("value", "").strip() for one in found}
+        return {}
+
     def _keep_percent_signs(self, response: requests.Response, **_: object) -> None:
         """Some DataNodes decode a path twice, so that `%2F` in a partition's name becomes `/`."""
         target = urlsplit(response.headers.get("location", ""))
@@ -170,6 +205,8 @@ class WebHdfsFiles:
         where = self._location.url()
         try:
             yield
+        except HadoopSetupError as error:
+            raise NeedsAttention(f"{where}: {error}") from None
         except HdfsError as error:
             if missing_ok and error.exception == "FileNotFoundException":
                 return
