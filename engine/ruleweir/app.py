@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shutil
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -16,6 +17,7 @@ from ruleweir.model import Node, Share, Worker
 from ruleweir.ports import Broker, Clock
 from ruleweir.rules.loops import save_events_exchange
 from ruleweir.runtime.directory import RulesDirectory
+from ruleweir.runtime.leftovers import Leftovers
 from ruleweir.runtime.outbox import relay_events
 from ruleweir.runtime.report_queue import take_reports
 from ruleweir.runtime.retention import Retention, forget_old_history
@@ -23,11 +25,14 @@ from ruleweir.runtime.services import Services
 from ruleweir.runtime.supervisor import Supervisor
 from ruleweir.service import Service
 
+_USUAL_LIMIT = 4 * 2**30
+
 
 @dataclass(frozen=True)
 class Settings:
-    spool_limit: int = 4 * 2**30
-    dead_limit: int = 4 * 2**30
+    spool_limit: int | None = None
+    dead_limit: int | None = None
+    """By default, each is a share of the state directory's disk, up to 4 GiB."""
     events_exchange: str | None = EVENTS_EXCHANGE
     reports_queue: str = "ruleweir-reports"
     """Either may be empty, to do without. With no exchange at all, events are left to others."""
@@ -55,6 +60,17 @@ class Engine:
             raise self.services.crash
 
 
+def _limits(settings: Settings, home: StateDirectory) -> tuple[int, int]:
+    """With the default limits, a rule whose whole spool turns into dead letters leaves room for
+    the others."""
+    disk = shutil.disk_usage(home.path).total or 8 * _USUAL_LIMIT
+    spool, dead = settings.spool_limit, settings.dead_limit
+    return (
+        min(_USUAL_LIMIT, disk // 4) if spool is None else spool,
+        min(_USUAL_LIMIT, disk // 8) if dead is None else dead,
+    )
+
+
 @asynccontextmanager
 async def running(
     rules: Path | None,
@@ -66,11 +82,10 @@ async def running(
 ) -> AsyncIterator[Engine]:
     """The engine runs inside this block. With a `share`, the caller has locked the state."""
     home = StateDirectory(state.absolute())
-    # Space is freed a segment at a time, so a small limit needs small segments.
-    segment_bytes = min(SEGMENT_BYTES, settings.spool_limit // 8)
 
     def open_spool(key: str, shard: int, batched: int) -> DiskSpool:
-        return DiskSpool(home.spool_of(key, shard), batched, segment_bytes)
+        # Space is freed a segment at a time, so a small limit needs small segments.
+        return DiskSpool(home.spool_of(key, shard), batched, min(SEGMENT_BYTES, limits[0] // 8))
 
     async with AsyncExitStack() as stack:
         if share is None:
@@ -80,7 +95,7 @@ async def running(
         clock = clock or store.database.clock
         worker = Worker(secrets.token_hex(8), store.node, share or Share())
         store.join(Node(store.node, socket.gethostname(), str(home.path)), worker)
-        limits = (settings.spool_limit, settings.dead_limit)
+        limits = _limits(settings, home)
         services = Services(
             store, broker, open_spool, clock, *limits, worker, home.drain_file.exists
         )
@@ -100,6 +115,7 @@ async def running(
         await supervisor.start()
         if directory:
             services.spawn(directory.watch(supervisor.nudge))
+            services.spawn(Leftovers(services).watch())
         if rules:
             services.spawn(forget_old_history(services, settings.retention))
         if settings.events_exchange is not None:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from typing import NamedTuple
 
 from ruleweir.adapters import disk
 from ruleweir.errors import NotFound, Refused
+
+_LEAST_FREE = 2 * 2**20
 
 
 class Membership(NamedTuple):
@@ -38,6 +41,20 @@ class StateDirectory:
         readable = re.sub(r"[^a-z0-9]+", "-", rule_key).strip("-")[:40] or "rule"
         digest = hashlib.sha256(rule_key.encode()).hexdigest()[:16]
         return self.path / "spool" / (f"{readable}-{digest}" + (f"-{shard}" if shard else ""))
+
+    def disk_trouble(self, needed: int = 0) -> str:
+        """Empty unless the disk is full, or has less free than a rule's dead letters need.
+
+        It is measured by whoever asks, since an engine on a full disk can record nothing.
+        """
+        total, _, free = shutil.disk_usage(self.path)
+        if not total or free >= max(needed, min(_LEAST_FREE, total // 8)):
+            return ""
+        letters = f", and its dead letters need {needed / 2**20:,.0f} MiB" if needed > free else ""
+        return (
+            f"the state directory's disk is full: {free / 2**20:,.0f} MiB is free{letters}. "
+            f"Nothing is lost. Free some space beside {self.path}, or enlarge the disk."
+        )
 
     @property
     def drain_file(self) -> Path:

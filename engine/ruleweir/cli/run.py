@@ -56,17 +56,19 @@ class LogLevel(StrEnum):
 )
 @option(
     "--spool-limit",
-    default="4GiB",
+    default="",
     envvar="RULEWEIR_SPOOL_LIMIT",
     metavar="SIZE",
-    help="How much each rule may spool before it leaves messages in the queue.",
+    help="How much each rule may spool before it leaves messages in the queue. "
+    " [default: 4GiB, or a quarter of the disk if that is less]",
 )
 @option(
     "--dead-limit",
-    default="4GiB",
+    default="",
     envvar="RULEWEIR_DEAD_LIMIT",
     metavar="SIZE",
-    help="The same, for its dead letters and parked batches.",
+    help="The same, for its dead letters and parked batches. "
+    " [default: 4GiB, or an eighth of the disk if that is less]",
 )
 @option(
     "--events-exchange",
@@ -134,15 +136,15 @@ def run(
 
     log.configure(log_level, as_json=log_format is LogFormat.JSON)
     settings = Settings(
-        parsed("--spool-limit", parse_size, spool_limit),
-        parsed("--dead-limit", parse_size, dead_limit),
+        parsed("--spool-limit", parse_size, spool_limit) if spool_limit else None,
+        parsed("--dead-limit", parse_size, dead_limit) if dead_limit else None,
         _name("--events-exchange", events_exchange),
         _name("--reports-queue", reports_queue),
         Retention(parsed("--keep-history", parse_duration, keep_history), keep_runs),
         allow_api_code,
         store.strip(),
     )
-    if settings.spool_limit < _SMALLEST_SPOOL:
+    if settings.spool_limit is not None and settings.spool_limit < _SMALLEST_SPOOL:
         raise Refused("--spool-limit is too small. Give it 1MiB or more.")
     serve(rules, list(broker), state, listen, processes, settings)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ruleweir.adapters.spool.spool import read_totals
+from ruleweir.adapters.store.room import WAITING_LETTERS
 from ruleweir.adapters.store.rules import Spooling, Standing
 from ruleweir.model import Gauge, Seat
 from ruleweir.replies import NoticeView, Page, RuleStatus
@@ -60,7 +61,12 @@ class Books(Notices):
     def books_of(self, standings: Sequence[Standing]) -> list[RuleStatus]:
         faults, absent = self.store.file_faults(), self._absent_nodes()
         notices = self.notices_of([standing.rule.key for standing in standings])
-        return [self._status(one, faults, absent, notices[one.rule.key]) for one in standings]
+        full, waiting = self.state.disk_trouble(), self.store.load(WAITING_LETTERS)[1] or {}
+        disk = {key: self.state.disk_trouble(needed) for key, needed in waiting.items()}
+        return [
+            self._status(one, faults, absent, notices[one.rule.key], disk.get(one.rule.key, full))
+            for one in standings
+        ]
 
     def seats_of(self, standing: Standing) -> list[Spooling]:
         rule, seats = standing.rule, {one.seat: one for one in standing.seats}
@@ -91,6 +97,7 @@ class Books(Notices):
         faults: dict[str, str],
         absent: dict[str, str],
         notices: list[NoticeView],
+        disk: str,
     ) -> RuleStatus:
         rule, progress, runs = standing.rule, standing.progress, standing.open_runs
         seats, held = self.seats_of(standing), dict[str, int]()
@@ -122,6 +129,6 @@ class Books(Notices):
             parked=sum(run.pending for run in parked),
             rescued=progress.rescued,
             runs=progress.runs,
-            problem="; ".join(dict.fromkeys(filter(None, [*problems, *stranded]))),
+            problem="; ".join(dict.fromkeys(filter(None, [disk, *problems, *stranded]))),
             notices=notices,
         )

@@ -142,7 +142,7 @@ def put_state(connection: Connection, values: dict[str, Any]) -> None:
 def _add_dead_letters(connection: Connection, letters: Iterable[DeadLetter], node: str) -> None:
     for some in _portions(letters):
         connection.run_many(_ADD_DEAD_LETTERS, some)
-        weights = (Progress(one.rule, dead_bytes=_weight(one)) for one in some)
+        weights = (Progress(one.rule, dead_bytes=weight_of(one)) for one in some)
         _add_progress(connection, weights, node)
 
 
@@ -155,7 +155,7 @@ def drop_dead_letters(connection: Connection, ids: list[int], node: str) -> None
     _add_progress(connection, freed, node)
 
 
-def _weight(letter: DeadLetter) -> int:
+def weight_of(letter: DeadLetter) -> int:
     return len(letter.body) + len(letter.envelope) + _LETTER_OVERHEAD
 
 
@@ -186,7 +186,7 @@ def _portions(letters: Iterable[DeadLetter]) -> Iterator[list[DeadLetter]]:
     rows, weight = [], 0
     for letter in letters:
         rows.append(letter)
-        weight += _weight(letter)
+        weight += weight_of(letter)
         if weight >= _DEAD_LETTER_BYTES:
             yield rows
             rows, weight = [], 0

@@ -53,6 +53,10 @@ class Database(ABC):
     def _explain(self, error: Exception) -> RuleweirError | None:
         """None unless it is the driver's, and people can do something about it."""
 
+    def room(self) -> int | None:
+        """How many more bytes it can take. None if that is a server's concern."""
+        return None
+
     def reading(self, *, once: bool = False) -> AbstractContextManager[Connection]:
         """All reads inside see the same moment. For that, one alone needs no transaction."""
         return self._transaction(self._readers, writing=False, begin=not once)

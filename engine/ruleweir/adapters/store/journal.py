@@ -4,16 +4,19 @@ import asyncio
 import queue
 import threading
 import time
+from contextlib import suppress
 
 from ruleweir import log
 from ruleweir.adapters.store import changes
 from ruleweir.adapters.store.connection import Connection
 from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.room import WaitingRoom
 from ruleweir.core.retries import backoff
 from ruleweir.errors import Unavailable
 from ruleweir.model import Change
 
 _LARGE_BATCH, _LINGER_SECONDS = 200, 0.006
+_LOOK_FOR_ROOM_SECONDS = 1
 _RENEW = "UPDATE workers SET written = ?, seen_at = ? WHERE id = ? AND written < ?"
 _Waiting = tuple[Change, asyncio.Future[None]]
 
@@ -29,6 +32,7 @@ class Journal:
         self._queue: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
         self._closing = threading.Event()
         self._failure: Exception | None = None
+        self._waiting_room = WaitingRoom[asyncio.Future[None]](database.room)
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
@@ -44,14 +48,24 @@ class Journal:
 
     def _serve(self) -> None:
         while True:
-            taken = [self._queue.get()]
-            if seconds := self._patience(taken[0]):
+            taken: list[_Waiting | None] = []
+            with suppress(queue.Empty):
+                timeout = None if self._waiting_room.is_empty else _LOOK_FOR_ROOM_SECONDS
+                taken.append(self._queue.get(timeout=timeout))
+            if taken and (seconds := self._patience(taken[0])):
                 time.sleep(seconds)
             while not self._queue.empty():
                 taken.append(self._queue.get())
-            if waiting := [item for item in taken if item]:
-                if not self._failure:
-                    self._failure = self._write([change for change, _ in waiting])
+            waiting = [item for item in taken if item]
+            if not self._failure:
+                # If the letters cannot be read, the write meets the same fault and deals with it.
+                with suppress(Exception):
+                    waiting = self._waiting_room.admit(waiting, lambda written: not written.done())
+                group = [change for change, _ in waiting]
+                if news := self._waiting_room.news():
+                    group.append(news)
+                self._failure = self._write(group) if group else None
+            if waiting:
                 loop = waiting[0][1].get_loop()
                 if not loop.is_closed():
                     loop.call_soon_threadsafe(_settle, waiting, self._failure)

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -20,12 +21,14 @@ from ruleweir.errors import Cancelled, Refused, RuleweirError, Unavailable
 # the readers' caches, which between two of them need hold only the rules, for a search.
 _WRITER_CACHE_KIB, _READER_CACHE_KIB = 16_384, 8192
 _IDLE_READERS = 4
+_LOG_BYTES = 64 * 2**20
+_NO_ROOM = 2**20
 
 
 class _Connection(Connection):
     driver: sqlite3.Connection
 
-    def __init__(self, path: Path, cache_kib: int) -> None:
+    def __init__(self, path: Path, cache_kib: int, log_bytes: int) -> None:
         self.driver = sqlite3.connect(
             path, timeout=30, isolation_level=None, check_same_thread=False
         )
@@ -33,8 +36,8 @@ class _Connection(Connection):
             self.run("PRAGMA journal_mode = WAL")
             self.run("PRAGMA synchronous = FULL")
             self.run(f"PRAGMA cache_size = -{cache_kib}")
-            self.run("PRAGMA wal_autocheckpoint = 4000")
-            self.run("PRAGMA journal_size_limit = 67108864")
+            self.run(f"PRAGMA wal_autocheckpoint = {min(4000, log_bytes // 4096)}")
+            self.run(f"PRAGMA journal_size_limit = {log_bytes}")
         except BaseException:
             self.driver.close()
             raise
@@ -51,13 +54,27 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         with disk.opened(path, os.O_RDONLY | os.O_CREAT):
             pass  # Dead letters hold users' messages, so only the owner may read the file.
-        readers = Pool(partial(_Connection, path.absolute(), _READER_CACHE_KIB), _IDLE_READERS)
-        writer = Pool(partial(_Connection, path.absolute(), _WRITER_CACHE_KIB), 1)
+        self._directory = path.absolute().parent
+        # What the write-ahead log keeps between transactions must not crowd a small disk.
+        log_bytes = min(_LOG_BYTES, shutil.disk_usage(self._directory).total // 32 or _LOG_BYTES)
+        readers = Pool(
+            partial(_Connection, path.absolute(), _READER_CACHE_KIB, log_bytes), _IDLE_READERS
+        )
+        writer = Pool(partial(_Connection, path.absolute(), _WRITER_CACHE_KIB, log_bytes), 1)
         super().__init__(str(path), readers, writer)
         self._locks = path.absolute().with_name("locks")
 
     def clock(self) -> int:
         return system_clock()
+
+    def room(self) -> int | None:
+        """Pages that a purge has freed are used again, but only the disk can hold the log."""
+        usage = shutil.disk_usage(self._directory)
+        with self.reading() as connection:
+            pages, size = (
+                connection.value(f"PRAGMA {it}") for it in ("freelist_count", "page_size")
+            )
+        return usage.free + min(int(pages * size), usage.free) if usage.total else None
 
     @contextmanager
     def lock(self, key: str, cancelled: threading.Event) -> Iterator[None]:
@@ -77,6 +94,12 @@ class Sqlite(Database):
 
     def _explain(self, error: Exception) -> RuleweirError | None:
         if isinstance(error, sqlite3.OperationalError):
+            with suppress(OSError):
+                if shutil.disk_usage(self._directory).free < _NO_ROOM:
+                    return Unavailable(
+                        f"the store {self.name} cannot be used: its disk is full ({error}). Free "
+                        "some space on it, or enlarge it."
+                    )
             return Unavailable(f"the store {self.name} cannot be used: {error}")
         if type(error) is sqlite3.DatabaseError:
             return Refused(f"the store {self.name} is damaged: {error}. Restore it from a backup.")
