@@ -29,7 +29,6 @@ from ruleweir.action import (
     Unavailable,
     as_text,
     in_line,
-    rule_key,
     shown,
     unzip,
     write_json,
@@ -135,7 +134,7 @@ class EmailAction(Action[EmailSettings]):
     @contextmanager
     def _period(self, context: Context) -> Iterator[_Period]:
         """It is stored before the run is recorded, so a restart forgets nothing that was held."""
-        key = f"mail:{rule_key(context.rule)}:{','.join(sorted(self.settings.to))}"
+        key = f"mail:{context.rule_key}:{','.join(sorted(self.settings.to))}"
         with context.state.lock(key, context.cancelled):
             version, stored = context.state.load(key)
             period = msgspec.convert(stored or {}, _Period)

@@ -38,7 +38,7 @@ class CompactAction(Action[CompactSettings]):
             if (
                 event.kind == "partition"
                 and not event.reported
-                and (not named or rule_key(named) == rule_key(event.program))
+                and (not named or rule_key(named) in (rule_key(event.program), *event.formerly))
             ):
                 partitions[event.program, event.dataset].append(event.partition)
         if not partitions and not named:

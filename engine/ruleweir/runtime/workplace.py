@@ -89,6 +89,7 @@ class Workplace:
                 logical_time=run.logical_time,
                 reason=run.reason,
                 about=about,
+                formerly=rule.former_names,
             )
             for status in statuses
         ]
@@ -109,6 +110,7 @@ class Workplace:
                 run=run.id,
                 logical_time=run.logical_time,
                 about=about,
+                formerly=rule.former_names,
             )
             for partition in partitions
         ]
