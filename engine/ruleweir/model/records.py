@@ -122,6 +122,14 @@ class SpoolTotals(NamedTuple):
     filtered: int = 0
     position: Position = Position(0, 0)
 
+    def at_least(self, known: Gauge) -> "SpoolTotals":
+        """Totals never go down, so what the store knows counts if the spool has lost some."""
+        return self._replace(
+            spooled=max(self.spooled, known.spooled),
+            duplicates=max(self.duplicates, known.duplicates),
+            filtered=max(self.filtered, known.filtered),
+        )
+
 
 class RunStatus(StrEnum):
     WAITING = "WAITING"

@@ -125,6 +125,12 @@ class MemberQueries:
         with self.database.reading() as connection:
             return settled_until(connection, rule, but)
 
+    def own_gauge(self, rule: str, shard: int) -> Gauge:
+        """What this node last reported of one spool."""
+        query = "SELECT gauge FROM progress WHERE rule = ? AND node = ? AND shard = ?"
+        with self.database.reading(once=True) as connection:
+            return decode_gauge(connection.value(query, rule, self.node, shard) or "{}")
+
     def pending_by_node(self) -> Counter[str]:
         pending = Counter[str]()
         spools = f"SELECT rule, node, batched, gauge FROM progress WHERE {HAS_SPOOL}"
