@@ -74,7 +74,8 @@ class Books(Notices):
             seat = Seat(self.store.node, shard)
             known = seats.get(seat) or Spooling(seat, 0, Gauge(), "")
             # Read after the store, so the spool is never behind the runs that were made from it.
-            spooled, duplicates, filtered, _ = read_totals(self.state.spool_of(rule.key, shard))
+            found = read_totals(self.state.spool_of(rule.key, shard))
+            spooled, duplicates, filtered, _ = found.at_least(known.gauge)
             exact = replace(known.gauge, spooled=spooled, duplicates=duplicates, filtered=filtered)
             seats[seat] = known._replace(gauge=exact)
         return list(seats.values())

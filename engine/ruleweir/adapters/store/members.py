@@ -44,6 +44,7 @@ def settled_until(connection: Connection, rule: str, but: Seat | None = None) ->
 
 class MemberQueries:
     database: Database
+    node: str
 
     def roster(self) -> tuple[list[Node], list[Worker]]:
         with self.database.reading() as connection:
