@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from ruleweir.action import Unavailable
 from ruleweir_actions.parquet import encoder, rewriting
 from tests.support.datasets import Writer, damage_pages, types_of
 from tests.support.rules import query
@@ -154,3 +155,28 @@ def test_a_large_rewrite_waits_to_be_started_and_then_shows_its_progress(build, 
     monkeypatch.setattr(rewriting, "MOST_UNASKED", 1)
     writer.maintain()
     assert (types_of(out, "n"), writer.notices.texts) == (["double"] * 6, {})
+
+
+def test_a_file_whose_blocks_are_missing_stops_neither_new_rows_nor_the_rest(
+    build, out, monkeypatch
+):
+    earlier = Writer(build(out))
+    for n in range(3):
+        earlier.send({"n": n})
+    writer, lost = Writer(build(out), earlier.state), min(out.iterdir()).name
+    read = writer.action.files.read
+
+    def read_what_is_there(name, *where):
+        if name == lost:
+            raise Unavailable("no DataNode has the block")
+        return read(name, *where)
+
+    monkeypatch.setattr(writer.action.files, "read", read_what_is_there)
+    writer.send({"n": 0.5})
+    with pytest.raises(Unavailable):
+        writer.maintain()
+    assert lost in writer.notices.texts["files-left-alone", "My/rule"]
+    assert types_of(out, "n") == ["double"] * 3 + ["int64"]
+    monkeypatch.undo()
+    writer.maintain()
+    assert (types_of(out, "n"), writer.notices.texts) == (["double"] * 4, {})

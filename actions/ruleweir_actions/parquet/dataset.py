@@ -2,10 +2,11 @@
 
 import threading
 import time
+from contextlib import suppress
 
 import msgspec
 
-from ruleweir.action import NeedsAttention, SharedState
+from ruleweir.action import NeedsAttention, SharedState, Unavailable
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema.columns import Column, Schema
 from ruleweir.records.schema.declared import declare
@@ -94,7 +95,9 @@ class StoredSchema:
         while True:
             # In this order, a first file that is committed meanwhile is never missed.
             layout, (flag_version, unwritten) = self.load(state), state.load(self._unwritten_key)
-            stored, found = layout.stored, sample(self._files)
+            # One old file that has lost its blocks must not stop a rule that knows its schema.
+            passed_over = [NeedsAttention, Unavailable] if layout.version else [NeedsAttention]
+            stored, found = layout.stored, sample(self._files, passed_over)
             self._may_be_unwritten |= bool(unwritten)
             if found:
                 # Other writers' files only give a new schema its start.
@@ -132,7 +135,9 @@ class StoredSchema:
         return state.load(self._outdated_key)[0]
 
     def _has_files(self) -> bool:
-        return next(data_files(self._files), None) is not None
+        with suppress(NeedsAttention):
+            return next(data_files(self._files), None) is not None
+        return True  # A directory that is closed to us may hold some.
 
     def _follow_directory(self, state: SharedState) -> None:
         with self._looking:

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 
-from ruleweir.action import Cancelled, Context
+from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
 from ruleweir_actions.files.action import DRAFT_PREFIX
 from ruleweir_actions.files.filesystem import Entry, FileSystem
 from ruleweir_actions.parquet.stored_files import OwnFile, could_be_ours, open_parquet, ours
 
 _NOTICE = "files-left-alone"
 _MOST_NAMED = 5
+
+
+class UnreadableFile(Exception):
+    """A file's rows cannot all be carried over, so nothing has changed."""
+
+    def __init__(self, name: str, reason: str | Exception) -> None:
+        super().__init__(name, reason)
+        self.name = name
+        self.reason = reason
 
 
 class Inventory:
@@ -18,6 +27,8 @@ class Inventory:
         self._dataset = dataset
         self.faults: dict[str, str] = {}
         """Why each file that had to be left alone was, by its name."""
+        self.outage: Unavailable | None = None
+        """Set if one of them may be readable later, as when its DataNodes are down."""
 
     def own(self, entries: Iterable[Entry]) -> Iterator[OwnFile]:
         """Those that we committed, which leaves out other writers' files and copies of ours."""
@@ -34,11 +45,20 @@ class Inventory:
     def inspect(self, entry: Entry) -> OwnFile | None:
         if self._context.cancelled.is_set():
             raise Cancelled("it was cancelled")
-        if file := open_parquet(self._files, entry):
-            return ours(entry, file)
-        if self._files.size(entry.name) == entry.size:
-            self.faults[entry.name] = "its footer is damaged"
+        try:
+            if file := open_parquet(self._files, entry):
+                return ours(entry, file)
+            self.note(UnreadableFile(entry.name, "its footer is damaged"))
+        except (NeedsAttention, Unavailable) as error:
+            self.note(UnreadableFile(entry.name, error))
         return None
+
+    def note(self, fault: UnreadableFile) -> None:
+        """Raises if the whole file system is down, and so the fault is not this file's."""
+        if self._files.size(fault.name) is not None:
+            self.faults[fault.name] = " ".join(str(fault.reason).split())[:200]
+            if isinstance(fault.reason, Unavailable):
+                self.outage = fault.reason
 
     def report(self, *, complete: bool = False) -> str:
         """Raises the notice, and returns words to end a result with.

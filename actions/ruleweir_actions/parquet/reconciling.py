@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
+from ruleweir.action import NeedsAttention
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import EXACT, RESCUED, Column
 from ruleweir_actions.files.filesystem import Entry, FileSystem
@@ -23,13 +25,22 @@ class Sample(NamedTuple):
     is_ours: bool
 
 
-def sample(files: FileSystem) -> list[Sample]:
-    """Some of a dataset's files, spread over its directories, newest by name first."""
+def sample(files: FileSystem, passed_over: Sequence[type[Exception]]) -> list[Sample]:
+    """Some of a dataset's files, spread over its directories, newest by name first.
+
+    It leaves out a file that raises one of the given errors, and a directory that is closed to us.
+    """
+
+    def read(entry: Entry) -> Sample | None:
+        with suppress(*passed_over):
+            return _sample_of(files, entry)
+        return None
+
     entries = sorted(
         _newest(files, "", _FILES_SAMPLED), key=lambda e: e.name.rpartition("/")[2], reverse=True
     )
     with ThreadPoolExecutor(files.ahead + 1, "footers") as readers:
-        return list(filter(None, readers.map(lambda entry: _sample_of(files, entry), entries)))
+        return list(filter(None, readers.map(read, entries)))
 
 
 def _newest(files: FileSystem, directory: str, most: int) -> Iterator[Entry]:
@@ -37,7 +48,8 @@ def _newest(files: FileSystem, directory: str, most: int) -> Iterator[Entry]:
     yield from [entry for entry in entries if not entry.is_directory][:most]
     inner = [entry for entry in entries if entry.is_directory][:most]
     for entry in inner:
-        yield from _newest(files, entry.name, most // len(inner))
+        with suppress(NeedsAttention):
+            yield from _newest(files, entry.name, most // len(inner))
 
 
 def _sample_of(files: FileSystem, entry: Entry) -> Sample | None:

@@ -12,10 +12,10 @@ from ruleweir_actions.files.filesystem import Entry
 from ruleweir_actions.parquet import retyping
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encoder import Encoder
-from ruleweir_actions.parquet.inventory import Inventory, counted
+from ruleweir_actions.parquet.inventory import Inventory, UnreadableFile, counted
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, could_be_ours, data_files
-from ruleweir_actions.parquet.swapping import Swapper, UnreadableFile
+from ruleweir_actions.parquet.swapping import Swapper
 
 MOST_UNASKED = 10 * 2**30
 """A rewrite of more bytes than this waits for `ruleweir repair`."""
@@ -116,9 +116,11 @@ class Rewriter:
                 on_progress(done + 1, len(outdated))
         finally:
             notices.clear(_PROGRESS, self._dataset)
+        left_alone = self._inventory.report(complete=True)
+        if self._inventory.outage:
+            raise self._inventory.outage  # The rewrite stays due, and is tried again.
         self._state.save(self._done_key, version, due)
-        text = f"rewrote {counted(rewritten)}" if rewritten else "nothing to rewrite"
-        return text + self._inventory.report(complete=True)
+        return (f"rewrote {counted(rewritten)}" if rewritten else "nothing to rewrite") + left_alone
 
     def _rewrite(self, file: OwnFile) -> bool:
         if not self._is_outdated(file):
@@ -128,7 +130,7 @@ class Rewriter:
             try:
                 return self._swapper.rewrite(file, target)
             except UnreadableFile as fault:
-                self._inventory.faults[fault.name] = fault.reason
+                self._inventory.note(fault)
                 return False
 
     def _is_outdated(self, file: OwnFile) -> bool:

@@ -15,26 +15,18 @@ from itertools import chain
 import msgspec
 import pyarrow as pa
 
-from ruleweir.action import Cancelled, Context, NeedsAttention
+from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
 from ruleweir_actions.files.action import DRAFT_PREFIX, FileWritingAction
 from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.parquet import retyping
 from ruleweir_actions.parquet.encoder import Encoder
+from ruleweir_actions.parquet.inventory import UnreadableFile
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, batches, mark_of, open_parquet
 
 _COPIED_AT_ONCE = 4 * 2**20
 # Those who wait for the lock try it every 10 ms, so a long job leaves it free for longer than that.
 _TURN_SECONDS, _PAUSE_SECONDS = 1, 0.025
-
-
-class UnreadableFile(Exception):
-    """A file's rows cannot all be carried over, so nothing has changed."""
-
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(name, reason)
-        self.name = name
-        self.reason = reason
 
 
 class _Swap(msgspec.Struct, frozen=True):
@@ -115,7 +107,9 @@ class Swapper:
     def _bytes(self, entry: Entry) -> Iterator[bytes]:
         for start in range(0, entry.size, _COPIED_AT_ONCE):
             length = min(_COPIED_AT_ONCE, entry.size - start)
-            if len(piece := self._files.read(entry.name, start, length)) != length:
+            with _reading(entry.name):
+                piece = self._files.read(entry.name, start, length)
+            if len(piece) != length:
                 raise UnreadableFile(entry.name, "it is shorter than its size says")
             yield piece
 
@@ -130,18 +124,14 @@ class Swapper:
 
     def _tables(self, source: OwnFile, schema: pa.Schema) -> Iterator[pa.Table]:
         name, rows = source.entry.name, 0
-        if not (file := open_parquet(self._files, source.entry)):
-            raise FileNotFoundError(name)
-        try:
+        with _reading(name):
+            if not (file := open_parquet(self._files, source.entry)):
+                raise FileNotFoundError(name)
             for batch in (one for n in range(file.num_row_groups) for one in batches(file, n)):
                 if self._context.cancelled.is_set():
                     raise Cancelled("it was cancelled")
                 rows += len(batch)
                 yield retyping.converted(pa.Table.from_batches([batch]), schema)
-        except FileNotFoundError:
-            raise
-        except (pa.ArrowException, OSError) as error:
-            raise UnreadableFile(name, " ".join(str(error).split())[:200]) from error
         if rows != source.mark.rows:
             raise UnreadableFile(name, f"it gave {rows} of its {source.mark.rows} rows")
 
@@ -180,3 +170,13 @@ class Swapper:
         state = self._context.state
         if not state.save(self._key, state.load(self._key)[0], swap):
             raise NeedsAttention("another process is changing this dataset without its lock")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except (pa.ArrowException, OSError, NeedsAttention, Unavailable) as error:
+        raise UnreadableFile(name, error) from error

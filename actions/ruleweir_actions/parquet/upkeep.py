@@ -11,10 +11,10 @@ from ruleweir_actions.files.filesystem import Attributes, Entry
 from ruleweir_actions.parquet import retyping
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encoder import Encoder
-from ruleweir_actions.parquet.inventory import Inventory, counted
+from ruleweir_actions.parquet.inventory import Inventory, UnreadableFile, counted
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, data_files
-from ruleweir_actions.parquet.swapping import Swapper, UnreadableFile
+from ruleweir_actions.parquet.swapping import Swapper
 
 _MOST_MERGED = 2000
 _UNITS_FINEST_FIRST = ("minute", "hour", "day", "month", "year")
@@ -82,7 +82,8 @@ class Upkeep:
                 count += 1
                 if not dry_run:
                     self._files.delete(file.entry.name)
-            for directory in () if dry_run else directories:
+            # Inner ones first: after a change of the unit, a day holds both files and hours.
+            for directory in () if dry_run else sorted(directories, reverse=True):
                 self._remove_if_empty(directory)
         verb = "would remove" if dry_run else "removed"
         text = f"{verb} {counted(count)} from {', '.join(sorted(directories))}"
@@ -113,7 +114,7 @@ class Upkeep:
                 try:
                     return len(files) * self._swapper.merge(files, target, newest)
                 except UnreadableFile as fault:
-                    self._inventory.faults[fault.name] = fault.reason
+                    self._inventory.note(fault)
                     group = [source for source in group if source.file.entry.name != fault.name]
         return 0
 
