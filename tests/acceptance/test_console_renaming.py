@@ -2,6 +2,8 @@
 
 import json
 
+from playwright.sync_api import expect
+
 from tests.support.browser import Console, chromium
 from tests.support.rules import count_window, numbered, numbers_in, parquet, rule
 
@@ -24,7 +26,7 @@ def test_a_new_name_in_the_editor_renames_the_rule_unless_it_is_a_copy(engine, r
             write(name, "Renamed")
             console.button("Apply").click()
             console.answer("Rename")
-            console.shows("2 of 4")
+            expect(console.button("Pause: Renamed")).to_be_visible()
             rabbit.publish("tests", name, numbered(2, 4))
             engine.until_books("Renamed", done=4)
             assert [one.name for one in client.iter_rules()] == ["Renamed"]
@@ -32,5 +34,5 @@ def test_a_new_name_in_the_editor_renames_the_rule_unless_it_is_a_copy(engine, r
 
             write("Renamed", "Copy")
             console.button("Apply as a new rule").click()
-            console.shows("No runs yet")
+            expect(console.button("Pause: Copy")).to_be_visible()
         assert [one.name for one in client.iter_rules()] == ["Copy", "Renamed"]

@@ -15,7 +15,7 @@ def test_a_renamed_file_keeps_queue_spool_history_letters_files_and_listeners(
     new, log = f"{name} new", {"type": "LogAction"}
     made = rule(name, parquet(out / "first"), schedule=count_window(10))
     listeners = {
-        "on-status": {"trigger": "status", "program": name, "status": "COMPLETED"},
+        "on-status": {"trigger": "status", "program": name, "statuses": ["COMPLETED"]},
         "on-partition": {"trigger": "partitions", "dataset": name},
     }
     engine.put(made, "job.json")
