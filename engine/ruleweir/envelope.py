@@ -5,7 +5,7 @@ bytes and are opened only on demand.
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
 from operator import countOf, itemgetter
 from typing import Any
@@ -27,10 +27,12 @@ _ENCODING, _HEADERS, _DELIVERY_MODE, _MESSAGE_ID = 0x4000, 0x2000, 0x1000, 0x80
 _FIXED_SIZES = {_DELIVERY_MODE: 1, 0x800: 1, 0x40: 8}  # With priority and timestamp.
 _USER_ID = 0x10
 _OFFSET_HEADER = b"\x0fx-stream-offsetl"
-_BROKERS_HEADERS = (b"CC", b"BCC", b"x-delivery-count", b"x-stream-offset")
+_DELIVERY_COUNTS = (b"x-delivery-count", b"x-acquired-count")  # A quorum queue adds them.
+_BROKERS_HEADERS = (b"CC", b"BCC", b"x-stream-offset", *_DELIVERY_COUNTS)
+_DEEPEST_HEADER = 50
 _VALUE_SIZES = {
     kind: size
-    for kinds, size in ((b"V", 0), (b"tbB", 1), (b"suU", 2), (b"Iif", 4), (b"D", 5), (b"lLdT", 8))
+    for kinds, size in ((b"V\0", 0), (b"tbB", 1), (b"suU", 2), (b"Iif", 4), (b"D", 5), (b"lLdT", 8))
     for kind in kinds
 }
 """Of a header's value, by its type. The other types begin with their size."""
@@ -119,14 +121,11 @@ def forwarded_properties(envelope: bytes, body: bytes, fallback_id: str) -> byte
 
 def _without_brokers_headers(table: bytes) -> bytes:
     """`CC` would send a forwarded message wherever its sender chose. The rest keep their bytes."""
-    kept, at = [], 4
-    while at < len(table):
-        kind = at + 1 + table[at]
-        size = _VALUE_SIZES.get(table[kind])
-        end = kind + 1 + (4 + _U32(table, kind + 1)[0] if size is None else size)
-        if table[at + 1 : kind] not in _BROKERS_HEADERS:
-            kept.append(table[at:end])
-        at = end
+    kept = [
+        table[at:end]
+        for at, kind, end in _fields(table, 4, len(table))
+        if table[at + 1 : kind] not in _BROKERS_HEADERS
+    ]
     return sum(map(len, kept)).to_bytes(4, "big") + b"".join(kept)
 
 
@@ -145,13 +144,44 @@ def content_encoding(envelope: bytes) -> bytes:
     return _raw_properties(envelope, _ENCODING).get(_ENCODING, b"")[1:].lower()
 
 
+def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """For each field of a table, where it begins, where its value begins, and where it ends."""
+    while at < end and (kind := at + 1 + data[at]) < end:
+        yield at, kind, (at := min(_value_end(data, kind), end))
+
+
+def _value_end(data: bytes, kind: int) -> int:
+    size = _VALUE_SIZES.get(data[kind])
+    return kind + 1 + (4 + int.from_bytes(data[kind + 1 : kind + 5]) if size is None else size)
+
+
 def _decode_headers(raw: bytes) -> dict[str, Any]:
-    try:
-        found: dict[str, Any] = decode.field_table(raw)[1]
-    except (ValueError, OverflowError, RecursionError, OSError, struct.error):
-        return {"_undecodable": raw}
-    found.pop("x-delivery-count", None)  # A quorum queue adds it.
-    return found
+    """Each value is decoded by itself, so that an odd one hides no other."""
+    return {
+        name.decode(errors="replace"): _decode_value(raw[kind:end], 1)
+        for at, kind, end in _fields(raw, 4, len(raw))
+        if (name := raw[at + 1 : kind]) not in _DELIVERY_COUNTS
+    }
+
+
+def _decode_value(raw: bytes, depth: int) -> Any:
+    """A timestamp that is no date stays a number. Any other odd value stays bytes."""
+    if raw[0] not in b"FA":
+        try:
+            return decode.embedded_value(raw)[1]
+        except (ValueError, ArithmeticError, OSError):
+            return int.from_bytes(raw[1:], signed=True) if raw[:1] == b"T" else raw
+    if depth > _DEEPEST_HEADER:
+        return raw
+    if raw[:1] == b"F":
+        return {
+            raw[at + 1 : kind].decode(errors="replace"): _decode_value(raw[kind:end], depth + 1)
+            for at, kind, end in _fields(raw, 5, len(raw))
+        }
+    items, at = [], 5
+    while at < len(raw):
+        items.append(_decode_value(raw[at : (at := _value_end(raw, at))], depth + 1))
+    return items
 
 
 def identities(envelopes: Sequence[bytes], bodies: Sequence[bytes]) -> list[int]:
