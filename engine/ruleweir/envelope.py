@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
 from operator import countOf, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pamqp import commands, decode, frame, header
 from xxhash import xxh3_64_intdigest
@@ -230,6 +230,51 @@ def _id_at(envelope: bytes) -> int:
             if flags & bit:
                 at += envelope[at] + 1
     return at
+
+
+def fingerprints(envelopes: Sequence[bytes], bodies: Sequence[bytes]) -> list[int]:
+    """For each message a hash of its body, route and properties, the same at each delivery."""
+    # Envelopes mostly differ in nothing but their tags and body sizes, or at least share a layout.
+    contents = list(map(itemgetter(slice(_EXCHANGE, None)), envelopes))
+    seeds = dict[bytes, Any](zip(contents, envelopes, strict=True))
+    layouts: dict[int, _Layout] = {}
+    for content, envelope in seeds.items():
+        layout = layouts.get(len(envelope))
+        if layout is None or layout.read_shape(envelope) != layout.shape:
+            layout = layouts[len(envelope)] = _layout(envelope)
+        seeds[content] = xxh3_64_intdigest(b"".join(layout.read_parts(envelope)), layout.flags)
+    return list(map(xxh3_64_intdigest, bodies, map(seeds.__getitem__, contents)))
+
+
+class _Layout(NamedTuple):
+    """Where the sender's bytes lie, in every envelope that has the same sizes and header names."""
+
+    read_shape: Callable[[bytes], object]
+    shape: object
+    read_parts: Callable[[bytes], tuple[bytes, ...]]
+    flags: int
+
+
+def _layout(envelope: bytes) -> _Layout:
+    """For a redelivery, a quorum queue adds a header and may put the others in another order."""
+    header_at = (envelope[5] << 8 | envelope[6]) + _FRAME_OVERHEAD
+    flags_at, at = header_at + _FLAGS, header_at + _FLAGS + 2
+    flags = envelope[flags_at] << 8 | envelope[flags_at + 1]
+    for flag in (0x8000, _ENCODING):
+        at += envelope[at] + 1 if flags & flag else 0
+    shape = [slice(5, 7), slice(flags_at, at + 4 if flags & _HEADERS else at)]
+    parts = [slice(_EXCHANGE, header_at), slice(flags_at + 2, at)]
+    if flags & _HEADERS:
+        first, at = at + 4, at + 4 + _U32(envelope, at)[0]
+        named = []
+        for start, kind, end in _fields(envelope, first, at):
+            shape.append(slice(start, kind + (1 if envelope[kind] in _VALUE_SIZES else 5)))
+            if (name := envelope[start + 1 : kind]) not in _DELIVERY_COUNTS:
+                named.append((name, start, end))
+        parts += [slice(start, end) for _, start, end in sorted(named)]
+    read_shape = itemgetter(*shape)
+    read_parts = itemgetter(*parts, slice(at, None))
+    return _Layout(read_shape, read_shape(envelope), read_parts, flags | _HEADERS)
 
 
 def stream_identities(envelopes: Sequence[bytes], bodies: Sequence[bytes]) -> list[int]:

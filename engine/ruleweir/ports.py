@@ -41,23 +41,34 @@ Clock = Callable[[], int]
 
 
 class Session(Protocol):
-    """One connection to the broker. Once it raises, it is of no more use."""
+    """One connection to the broker. After an error, `check` tells whether it is of more use."""
 
-    async def declare(self, topology: Topology) -> None:
-        """Declare what is missing, and use what exists as it is."""
+    async def declare(self, topology: Topology) -> list[str]:
+        """Declare what is missing, and name it in plain words. What exists is used as it is."""
+
+    async def declare_marker(self, marker: Binding) -> bool:
+        """Make an exchange that lasts as long as this binding of it. False if not permitted."""
+
+    async def has_exchange(self, name: str) -> bool:
+        """True also if the broker will not say."""
 
     async def declare_shards(self, topology: Topology) -> None:
         """Apart from `declare`, so that no message takes an old way and a new one at once."""
 
     async def unbind(self, binding: Binding) -> None: ...
 
-    async def subscribe(self, queue: str, start: int | str | datetime | None = None) -> None:
+    async def subscribe(
+        self, queue: str, start: int | str | datetime | None = None, prefetch: int = PREFETCH
+    ) -> None:
         """`start` is where to begin in a stream."""
 
     async def receive(self) -> Group | None:
         """All that has come since the last call. None once unsubscribed and drained."""
 
     async def ack(self, group: Group) -> None: ...
+
+    async def confirm_acks(self) -> None:
+        """Returns once the broker has every acknowledgement that was sent before the call."""
 
     async def count(self, queue: str) -> int:
         """How many messages wait in a queue."""
@@ -67,6 +78,12 @@ class Session(Protocol):
 
     def unsubscribe(self) -> None:
         """Ask for no more. What is on its way still comes from `receive`."""
+
+    def hold(self) -> None:
+        """Keep the connection alive while `receive` is not called."""
+
+    def check(self) -> None:
+        """Raises `Unavailable` if the connection or the subscription is lost."""
 
 
 class Broker(Protocol):
@@ -94,10 +111,26 @@ class Spool(Protocol):
 
     def disk_is_full(self) -> bool: ...
 
+    def check_writable(self) -> None:
+        """After a failed write, raises `Unavailable` until one of that size succeeds."""
+
+    def begin_subscription(self) -> None:
+        """From now on, earlier messages may be redelivered unless they were confirmed."""
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        """This subscription has brought messages without an id since the last `confirm`."""
+
+    def confirm(self, end: int) -> None:
+        """The broker has this subscription's acknowledgements, up to that message number."""
+
     def append(
         self, group: Group, now: int, filtered: int = 0, position: Position | None = None
-    ) -> None:
-        """Make a group durable, less the redeliveries that are already here."""
+    ) -> int:
+        """Make a group durable, less the redeliveries that are already here.
+
+        Returns how many redeliveries it has kept although they may be copies.
+        """
 
     def append_again(
         self, group: Group, letter_ids: Sequence[int], now: int, filtered: int = 0

@@ -15,7 +15,32 @@ from ruleweir.ports import PREFETCH
 _LONGEST_QUEUE = 50_000
 
 
-class MemoryBroker:
+class _LosslessSession:
+    """The calls that mean nothing where no connection fails and nothing is deleted."""
+
+    async def declare_shards(self, topology: Topology) -> None:
+        pass
+
+    async def declare_marker(self, marker: Binding) -> bool:
+        return False
+
+    async def has_exchange(self, name: str) -> bool:
+        return True
+
+    async def ack(self, group: Group) -> None:
+        pass
+
+    async def confirm_acks(self) -> None:
+        pass
+
+    def hold(self) -> None:
+        pass
+
+    def check(self) -> None:
+        pass
+
+
+class MemoryBroker(_LosslessSession):
     """It gives its groups of bodies to whoever subscribes, as its own session."""
 
     def __init__(self, groups: Iterator[list[bytes]]) -> None:
@@ -42,12 +67,10 @@ class MemoryBroker:
     async def close(self) -> None:
         self.unsubscribe()
 
-    async def declare(self, topology: Topology) -> None:
+    async def declare(self, topology: Topology) -> list[str]:
         for binding in topology.bindings[:1]:
             self._envelope = envelope.pack(exchange=binding.exchange, routing_key=binding.key)
-
-    async def declare_shards(self, topology: Topology) -> None:
-        pass
+        return []
 
     async def count(self, queue: str) -> int:
         return 0
@@ -55,7 +78,7 @@ class MemoryBroker:
     async def unbind(self, binding: Binding) -> None:
         pass
 
-    async def subscribe(self, queue: str, start: object = None) -> None:
+    async def subscribe(self, queue: str, start: object = None, prefetch: int = PREFETCH) -> None:
         self._unsubscribed.clear()
 
     async def receive(self) -> Group | None:
@@ -71,9 +94,6 @@ class MemoryBroker:
         self.exhausted.set()
         await self._unsubscribed.wait()
         return None
-
-    async def ack(self, group: Group) -> None:
-        pass
 
     async def is_drained(self, queue: str) -> bool:
         return self.exhausted.is_set()
@@ -130,24 +150,22 @@ class RoutingBroker:
         return bool(names)
 
 
-class _RoutedSession:
+class _RoutedSession(_LosslessSession):
     def __init__(self, broker: RoutingBroker) -> None:
         self._broker = broker
         self._tags = count(1)
         self._queue: _Queue | None = None
 
-    async def declare(self, topology: Topology) -> None:
+    async def declare(self, topology: Topology) -> list[str]:
         bound = self._broker.bindings
         wanted = [(binding, topology.exchange_type) for binding in topology.bindings]
         bound += [one for one in wanted if one not in bound]
-
-    async def declare_shards(self, topology: Topology) -> None:
-        pass
+        return []
 
     async def unbind(self, binding: Binding) -> None:
         self._broker.bindings = [one for one in self._broker.bindings if one[0] != binding]
 
-    async def subscribe(self, queue: str, start: object = None) -> None:
+    async def subscribe(self, queue: str, start: object = None, prefetch: int = PREFETCH) -> None:
         self._queue = self._broker.queues[queue]
 
     async def receive(self) -> Group | None:
@@ -161,9 +179,6 @@ class _RoutedSession:
             queue.changed.clear()
             await queue.changed.wait()
         return None
-
-    async def ack(self, group: Group) -> None:
-        pass
 
     async def count(self, queue: str) -> int:
         return len(self._broker.queues[queue].messages)

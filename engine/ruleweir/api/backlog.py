@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ruleweir.errors import RuleweirError
+from ruleweir.errors import NeedsAttention, RuleweirError
 from ruleweir.replies import RuleSummary
 from ruleweir.rules.stored import rule_of
 from ruleweir.runtime.services import Services
@@ -72,7 +72,8 @@ class Backlog:
                     if self._queues.get(key, (0,))[0] != version:
                         self._queues[key] = (version, await services.in_worker(self._named, key))
                     if queues := self._queues[key][1]:
-                        self._counts[key] = sum([await session.count(queue) for queue in queues])
+                        with suppress(NeedsAttention):  # This user may not count them.
+                            self._counts[key] = sum([await session.count(one) for one in queues])
                     else:
                         self._counts.pop(key, None)
                 await asyncio.sleep(_EVERY_SECONDS)

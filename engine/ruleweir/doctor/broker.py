@@ -68,11 +68,18 @@ class BrokerProbe:
             if one.kind in ("", "onward")
         ]
         async with self._broker.connect("doctor") as session:
-            exists = await _ask(
-                session,
-                f'configure the queue "{queue}"',
-                lambda channel: channel.queue_declare(queue, passive=True),
-            )
+            try:
+                exists, if_missing = (
+                    await _ask(
+                        session,
+                        f'configure the queue "{queue}"',
+                        lambda channel: channel.queue_declare(queue, passive=True),
+                    ),
+                    None,
+                )
+            except _Denied as denied:
+                # RabbitMQ 4.2.6 and 4.3.0 tell only a user who may configure it.
+                exists, if_missing = True, denied
             if not exists:
                 await _ask(
                     session,
@@ -92,6 +99,7 @@ class BrokerProbe:
                 session,
                 f'read the queue "{queue}"',
                 lambda channel: channel.basic_consume(queue, _ignore, arguments=bad),
+                if_missing,
             )
         steps = ["declared"] * (not exists) + ["bound"] * bool(topology.bindings)
         return f'the queue "{queue}" may be {", ".join(steps)}{" and " * bool(steps)}consumed'
@@ -119,7 +127,9 @@ class _Denied(NeedsAttention):
     pass
 
 
-async def _ask(session: RabbitSession, to: str, request: _Request) -> bool:
+async def _ask(
+    session: RabbitSession, to: str, request: _Request, if_missing: Exception | None = None
+) -> bool:
     """False if it was permitted and failed all the same."""
     async with translated(f"cannot {to}"):
         channel = await session.connection.channel(publisher_confirms=False)
@@ -128,6 +138,8 @@ async def _ask(session: RabbitSession, to: str, request: _Request) -> bool:
         except (exceptions.ChannelNotFoundEntity, exceptions.ChannelPreconditionFailed) as refusal:
             if wrong_queue_type(refusal):
                 raise
+            if if_missing and isinstance(refusal, exceptions.ChannelNotFoundEntity):
+                raise if_missing from refusal
             return False
         except exceptions.ChannelAccessRefused as refusal:
             said = str(refusal.args[-1]).removeprefix("ACCESS_REFUSED - ")
@@ -144,9 +156,7 @@ async def _ignore(_: object) -> None:
 
 async def _try_declaring(session: RabbitSession, exchange: str, kind: str) -> None:
     to = f'configure the exchange "{exchange}"'
-    if not await _ask(
-        session, to, lambda channel: channel.exchange_declare(exchange, passive=True)
-    ):
+    if not await session.has_exchange(exchange):
         await _ask(
             session,
             to,

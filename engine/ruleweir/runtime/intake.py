@@ -7,16 +7,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-
-import msgspec
+from functools import partial
 
 from ruleweir import log
 from ruleweir.core.retries import backoff
-from ruleweir.environment import UnsetVariable, seal, unseal
-from ruleweir.errors import LeaseLost, RuleweirError
-from ruleweir.model import Binding, Group, Position, Topology
+from ruleweir.errors import LeaseLost, RuleweirError, Unavailable
+from ruleweir.model import Group, Position, Topology
 from ruleweir.ports import Session, Spool
 from ruleweir.runtime.admission import admit
+from ruleweir.runtime.bindings import Bindings
+from ruleweir.runtime.prefetch import Prefetch
 from ruleweir.runtime.pressure import Pressure
 from ruleweir.runtime.services import pause
 from ruleweir.runtime.streams import StreamReader
@@ -24,8 +24,10 @@ from ruleweir.runtime.workplace import Workplace
 
 _LONGEST_RECONNECT = 5
 _RESUME_AT = 0.75
-_GIVE_BACK_AT = 1.25
-_STOP_SECONDS = 3
+_STOP_SECONDS, _LONGEST_STOP = 3, 20
+_HOLD_SECONDS = 0.5
+# By then a queue has also recorded the acknowledgements that its channel has passed on.
+_CONFIRM_AFTER = 1
 _QUIET_SECONDS = 1
 # Under load, a short wait makes groups large, and each costs an fsync and an ack.
 _BUSY_GROUP, _FULL_GROUP, _LINGER = 20, 2000, 0.004
@@ -42,7 +44,11 @@ class Wish:
 
 
 class Intake:
-    """Owns one connection, and every reconnect."""
+    """Owns one connection, and every reconnect.
+
+    A queue may drop a message after a few deliveries, so nothing is given back by choice. To stop,
+    it ends the subscription and spools all that was delivered.
+    """
 
     def __init__(
         self,
@@ -55,7 +61,10 @@ class Intake:
         self.wish = wish
         self.ready = not wish.consume
         self._services = services = place.services
-        self._key = f"{place.rule.key}\n{place.shard}" if place.shard else place.rule.key
+        self._bindings = Bindings(place, wish.topology)
+        self._prefetch = Prefetch(services.spool_limit)
+        self._is_resizing = False
+        self._groups = self._acknowledged = 0
         self._place = place
         self._subscribed_at = 0.0
         self._stream = None
@@ -74,8 +83,13 @@ class Intake:
         """Whether nothing waits at the broker for this rule. Not while it cannot be asked."""
         session, topology = self._session, self.wish.topology
         with suppress(RuleweirError):
-            if session and topology and time.monotonic() - self._subscribed_at >= _QUIET_SECONDS:
-                # Shielded: a call that is cancelled closes the channel, which is also consuming.
+            if (
+                session
+                and topology
+                and self.ready
+                and time.monotonic() - self._subscribed_at >= _QUIET_SECONDS
+            ):
+                # Shielded: a call that is cancelled closes its channel.
                 return await asyncio.shield(session.is_drained(topology.queue))
         return False
 
@@ -92,9 +106,14 @@ class Intake:
         self._stopping.set()
         if self._session:
             self._session.unsubscribe()
-            await asyncio.wait([self._task], timeout=_STOP_SECONDS)
+            for _ in range(_LONGEST_STOP // _STOP_SECONDS):
+                before = self._groups
+                await asyncio.wait([self._task], timeout=_STOP_SECONDS)
+                if self._task.done() or self._groups == before:
+                    break
         self._task.cancel()
         await asyncio.wait([self._task], timeout=0.5)
+        await self._bindings.close()
         self._health.clear("intake")
 
     async def _run(self) -> None:
@@ -110,18 +129,17 @@ class Intake:
                 raise
             except RuleweirError as error:
                 failures = 1 if self.ready and self.wish.consume else failures + 1
-                self.ready = not self.wish.consume
+                self.ready, self._is_resizing = not self.wish.consume, False
                 self._health.report("intake", str(error))
                 self._on_change()
                 await pause(self._stopping, backoff(failures, _LONGEST_RECONNECT))
 
     async def _serve(self) -> None:
         topology = self.wish.topology
-        version, bound = await self._services.in_worker(self._load_bindings)
-        if topology is None and not bound:
+        if not await self._bindings.need_the_broker():
             return
         async with self._services.broker.connect(self._health.name) as session:
-            await self._bind(session, version, bound)
+            await self._bindings.make(session)
             await self._pressure.refresh()
             if (
                 topology
@@ -129,30 +147,10 @@ class Intake:
                 and self._has_started()
                 and not self._pressure.excess(1)
             ):
+                await self._services.in_worker(self._spool.check_writable)
                 await self._consume(session, topology)
             else:
                 self._health.clear("intake")
-
-    async def _bind(self, session: Session, version: int, bound: list[Binding]) -> None:
-        """Bindings are recorded before they are made, and the new are made before the old go."""
-        wanted = list(self.wish.topology.bindings) if self.wish.topology else []
-        stale = [binding for binding in bound if binding not in wanted]
-        if any(binding not in bound for binding in wanted):
-            await self._services.in_worker(self._save_bindings, version, wanted + stale)
-            version += 1
-        await self._unbind(session, [binding for binding in stale if binding.kind == "shard"])
-        if self.wish.topology:
-            await session.declare(self.wish.topology)
-        await self._unbind(session, [binding for binding in stale[::-1] if binding.kind != "shard"])
-        if self.wish.topology:
-            await session.declare_shards(self.wish.topology)
-        if stale:
-            await self._services.in_worker(self._save_bindings, version, wanted)
-
-    async def _unbind(self, session: Session, bindings: list[Binding]) -> None:
-        for binding in bindings:
-            await session.unbind(binding)
-            log.info("intake.unbound", rule=self._health.name, queue=binding.queue, key=binding.key)
 
     async def _receive(self, session: Session) -> tuple[Group, Position | None] | None:
         if self._stream:
@@ -160,34 +158,84 @@ class Intake:
         return (group := await session.receive()) and (group, None)
 
     async def _consume(self, session: Session, topology: Topology) -> None:
-        queue, stream = topology.queue, self._stream
-        await (stream.subscribe(session) if stream else session.subscribe(queue))
-        self._health.clear("intake")
-        self._session, self.ready = session, True
-        self._subscribed_at = self._busy_at = time.monotonic()
-        log.info("intake.subscribed", rule=self._health.name, queue=queue)
+        confirming: asyncio.Task[None] | None = None
+        await self._services.in_worker(self._spool.begin_subscription)
         try:
+            await self._subscribe(session, topology.queue)
             while received := await self._receive(session):
                 self._busy_at = math.inf
-                group, position = received
-                # Durable first: after the ack, the broker forgets them.
-                await admit(self._place, self._spool, group, position)
-                if stream and position:
-                    await stream.advance(position)
-                await session.ack(group)
-                count = len(group.bodies)
-                del group, received  # Or each quiet rule would keep its last group in memory.
+                count = await self._take(session, *received)
+                del received  # Or each quiet rule would keep its last group in memory.
                 self._busy_at = time.monotonic()
-                await self._pressure.refresh()
+                if self._spool.awaits_confirmation and (not confirming or confirming.done()):
+                    confirming = self._services.spawn(self._confirm(session))
                 self._on_change()
-                if self._pressure.excess(_GIVE_BACK_AT):
-                    break
-                if self._pressure.excess(1):
+                if not await self._has_room():
                     session.unsubscribe()
-                elif _BUSY_GROUP <= count < _FULL_GROUP:
+                elif _BUSY_GROUP <= count < min(_FULL_GROUP, self._prefetch.count // 2):
                     await asyncio.sleep(_LINGER)
         finally:
             self._session = None
+            if confirming:
+                confirming.cancel()
+
+    async def _subscribe(self, session: Session, queue: str) -> None:
+        self._session, self._subscribed_at = session, math.inf
+        if self._stream:
+            await self._stream.subscribe(session, self._prefetch.count)
+        else:
+            await session.subscribe(queue, prefetch=self._prefetch.count)
+        if self._stopping.is_set():
+            session.unsubscribe()
+        self._health.clear("intake")
+        self._subscribed_at = self._busy_at = time.monotonic()
+        if not (self._is_resizing and self.ready):
+            log.info("intake.subscribed", rule=self._health.name, queue=queue)
+        self.ready, self._is_resizing = True, False
+
+    async def _take(self, session: Session, group: Group, position: Position | None) -> int:
+        if self._prefetch.observe(group):
+            self._is_resizing = True
+            session.unsubscribe()
+        # Durable first: after the ack, the broker forgets them.
+        await admit(self._place, self._spool, group, position, partial(self._hold, session))
+        if self._stream and position:
+            await self._stream.advance(position)
+        await session.ack(group)
+        self._groups, self._acknowledged = self._groups + 1, self._spool.totals.spooled
+        return len(group.bodies)
+
+    async def _hold(self, session: Session, outage: Unavailable) -> None:
+        """Keep what was delivered until the spool takes it.
+
+        If the broker ends the connection meanwhile, as its consumer timeout does, it has the
+        messages back once. They are not asked for again before a write of that size succeeds.
+        """
+        session.unsubscribe()
+        session.hold()
+        self.ready = False
+        self._health.report("intake", str(outage))
+        self._on_change()
+        if self._stopping.is_set():
+            raise outage
+        await pause(self._stopping, _HOLD_SECONDS)
+        session.check()
+
+    async def _has_room(self) -> bool:
+        try:
+            await self._pressure.refresh()
+        except Unavailable:
+            return False
+        return not self._pressure.excess(1)
+
+    async def _confirm(self, session: Session) -> None:
+        """Tell the spool which acknowledgements are no longer in doubt."""
+        with suppress(RuleweirError):
+            while self._spool.awaits_confirmation:
+                end = self._acknowledged
+                await asyncio.sleep(_CONFIRM_AFTER)
+                await session.confirm_acks()
+                await self._services.in_worker(self._spool.confirm, end)
 
     async def _wait_for_turn(self) -> None:
         """Leave the messages in the queue until the start time, and until there is room."""
@@ -205,18 +253,3 @@ class Intake:
 
     def _has_started(self) -> bool:
         return self._services.clock() >= self.wish.starts_at
-
-    def _load_bindings(self) -> tuple[int, list[Binding]]:
-        version, stored = self._services.store.load(f"bindings:{self._key}")
-        bindings = []
-        for entry in stored or ():
-            try:
-                bindings.append(msgspec.convert(unseal(entry), Binding))
-            except UnsetVariable as error:
-                log.warning("intake.binding_left", rule=self._health.name, reason=error)
-        return version, bindings
-
-    def _save_bindings(self, version: int, bindings: list[Binding]) -> None:
-        self._services.store.save(
-            f"bindings:{self._key}", version, seal(msgspec.to_builtins(bindings))
-        )

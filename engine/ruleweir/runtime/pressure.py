@@ -1,8 +1,11 @@
 """Whether a rule has room for more messages."""
 
+from ruleweir.errors import Unavailable
 from ruleweir.ports import Spool
 from ruleweir.runtime.batcher import Batcher
 from ruleweir.runtime.workplace import Workplace
+
+DISK_FULL = "the state directory's disk is full, so messages wait in the queue"
 
 
 class Pressure:
@@ -19,15 +22,19 @@ class Pressure:
         place = self._place
         if always or not place.knows_dead_bytes:
             place.knows_dead_bytes = True
-            self._dead_bytes = await place.services.in_worker(
-                place.services.store.dead_bytes, place.rule.key
-            )
+            try:
+                self._dead_bytes = await place.services.in_worker(
+                    place.services.store.dead_bytes, place.rule.key
+                )
+            except Unavailable:
+                place.knows_dead_bytes = False
+                raise
 
     def excess(self, share: float) -> str | None:
         """What has reached that share of its limit, in plain words."""
         services, parked = self._place.services, self._batcher.parked_bytes()
         if self._spool.disk_is_full():
-            return "the state directory's disk is full, so messages wait in the queue"
+            return DISK_FULL
         if self._spool.size - parked >= share * services.spool_limit:
             return "the spool is full, so messages wait in the queue"
         if self._dead_bytes + parked >= max(share, 1) * services.dead_limit:

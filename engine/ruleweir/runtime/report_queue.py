@@ -10,6 +10,8 @@ from ruleweir.model import REPORTS, Change, DeadLetter, Group, Topology
 from ruleweir.rules.reports import read_report
 from ruleweir.runtime.services import Services
 
+_PREFETCH = 500
+
 
 async def take_reports(services: Services, queue: str) -> None:
     failures = 0
@@ -18,13 +20,17 @@ async def take_reports(services: Services, queue: str) -> None:
             await _check_room(services)
             async with services.broker.connect("reports") as session:
                 await session.declare(Topology(queue, "quorum"))
-                await session.subscribe(queue)
+                await session.subscribe(queue, prefetch=_PREFETCH)
                 log.info("reports.subscribed", queue=queue)
                 failures = 0
                 while (group := await session.receive()) is not None:
                     await services.commit(await services.in_worker(_read, services, group))
                     await session.ack(group)
-                    await _check_room(services)
+                    try:
+                        await _check_room(services)
+                    except Unavailable:
+                        # What is on its way is still taken: a queue may drop what is given back.
+                        session.unsubscribe()
         except RuleweirError as error:
             if not failures:
                 log.warning("reports.trouble", queue=queue, reason=error)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ruleweir.model import Change, Event, RunIds, Worker
 from ruleweir.notices import NoticeBoard
 from ruleweir.ports import Broker, Clock, Spool, Store
+from ruleweir.runtime.binding_watch import BindingWatch
 from ruleweir.runtime.throttle import Throttle
 
 T = TypeVar("T")
@@ -60,6 +61,7 @@ class Services:
     def __post_init__(self) -> None:
         self._ids = RunIds(self.store.newest_run_id())
         self.notices = NoticeBoard(self.store, self.clock)
+        self.binding_watch = BindingWatch(self.broker, self.spawn)
 
     def commit(self, change: Change) -> asyncio.Future[None]:
         """A change that the store refuses stops the engine, whether or not anyone waits for it."""

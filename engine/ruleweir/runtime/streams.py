@@ -32,7 +32,7 @@ class StreamReader:
         self._unproven = self._was_silent = False
         self._suspect_below = 0
 
-    async def subscribe(self, session: Session) -> None:
+    async def subscribe(self, session: Session, prefetch: int) -> None:
         """It asks again for the last message that it read, as proof that the stream is the same."""
         services, at = self._place.services, self._spool.totals.position
         if services.store.is_shared:
@@ -41,7 +41,8 @@ class StreamReader:
             self._suspect_below = at.offset + PREFETCH
         self._at = at if at.stream == self._id else None
         self._unproven = bool(self._at and at.offset)
-        await session.subscribe(self._stream, max(at.offset - 1, 0) if self._at else self._start)
+        start = max(at.offset - 1, 0) if self._at else self._start
+        await session.subscribe(self._stream, start, prefetch)
         if self._at is None and self._start == "last":
             # If the stream is empty now, "last" must not skip what comes while the engine is down.
             await self._move_to_start()

@@ -35,7 +35,7 @@ constants.DOMAIN_REGEX.update(dict.fromkeys(constants.DOMAIN_REGEX, re.compile("
 
 
 @asynccontextmanager
-async def translated(doing: str, seconds: float = _CALL_SECONDS) -> AsyncIterator[None]:
+async def translated(doing: str, seconds: float | None = _CALL_SECONDS) -> AsyncIterator[None]:
     """Give a call a time limit, and turn the client's errors into ours."""
     try:
         async with asyncio.timeout(seconds):
@@ -91,17 +91,22 @@ class RabbitSession:
         self._channel: AbstractChannel | None = None
         self._consuming: AbstractChannel | None = None
         self._is_stream = False
+        self._prefetch = PREFETCH
+        self._refused: set[str] = set()
         self._cancelling: asyncio.Future[Any] | None = None
 
-    async def declare(self, topology: Topology) -> None:
-        await self._declare_queue(topology.queue, topology)
+    async def declare(self, topology: Topology) -> list[str]:
+        made = []
+        if await self._declare_queue(topology.queue, topology):
+            made.append(f'the queue "{topology.queue}"')
         for binding in topology.bindings:
-            if binding.kind == "hashed":
-                await self.declare_exchange(binding.exchange, _HASHING, topology.hashing)
-            elif binding.kind != "shard":
-                await self.declare_exchange(binding.exchange, topology.exchange_type)
             if binding.kind != "shard":
+                is_ring = binding.kind == "hashed"
+                kind = (_HASHING, topology.hashing) if is_ring else (topology.exchange_type, None)
+                if await self.declare_exchange(binding.exchange, *kind):
+                    made.append(f'the exchange "{binding.exchange}"')
                 await self._bind(binding)
+        return made
 
     async def declare_shards(self, topology: Topology) -> None:
         for binding in topology.bindings:
@@ -109,16 +114,37 @@ class RabbitSession:
                 await self._declare_queue(binding.queue, topology)
                 await self._bind(binding)
 
-    async def declare_exchange(self, name: str, kind: str, arguments: Any = None) -> None:
-        doing = f'cannot declare the exchange "{name}" on {self._address}'
-        if not await self._exists(
-            doing, lambda channel: channel.exchange_declare(name, passive=True)
-        ):
-            plugin = " (shards need the plugin rabbitmq_consistent_hash_exchange)"
-            async with self._calling(doing + plugin * (kind == _HASHING)) as channel:
+    async def declare_exchange(self, name: str, kind: str, arguments: Any = None) -> bool:
+        """Whether it was missing."""
+        if await self.has_exchange(name):
+            return False
+        plugin = " (shards need the plugin rabbitmq_consistent_hash_exchange)" * (kind == _HASHING)
+        async with self._calling(self._declaring("exchange", name) + plugin) as channel:
+            await channel.exchange_declare(
+                name, exchange_type=kind, durable=True, arguments=arguments
+            )
+        return True
+
+    async def has_exchange(self, name: str) -> bool:
+        return await self._may_exist(
+            self._declaring("exchange", name),
+            lambda channel: channel.exchange_declare(name, passive=True),
+        )
+
+    async def declare_marker(self, marker: Binding) -> bool:
+        name = marker.exchange
+        try:
+            async with self._calling(self._declaring("exchange", name)) as channel:
                 await channel.exchange_declare(
-                    name, exchange_type=kind, durable=True, arguments=arguments
+                    name, exchange_type="fanout", durable=True, auto_delete=True, internal=True
                 )
+            await self._bind(marker)
+        except NeedsAttention:
+            with suppress(NeedsAttention):
+                async with self._calling(f'cannot delete the exchange "{name}"') as channel:
+                    await channel.exchange_delete(name)
+            return False
+        return True
 
     async def unbind(self, binding: Binding) -> None:
         def unbind(channel: AbstractChannel) -> Any:
@@ -130,18 +156,22 @@ class RabbitSession:
 
         await self._exists(f'cannot unbind "{binding.queue}" from "{binding.exchange}"', unbind)
 
-    async def _declare_queue(self, queue: str, topology: Topology) -> None:
+    async def _declare_queue(self, queue: str, topology: Topology) -> bool:
+        """Whether it was missing."""
         arguments: dict[str, Any] = {"x-queue-type": topology.queue_type}
         if topology.queue_type == "quorum":
             arguments["x-delivery-limit"] = _NO_DELIVERY_LIMIT
         if topology.in_order:
             arguments["x-single-active-consumer"] = True
-        doing = f'cannot declare the queue "{queue}" on {self._address}'
-        if not await self._exists(
-            doing, lambda channel: channel.queue_declare(queue, passive=True)
-        ):
-            async with self._calling(doing) as channel:
-                await channel.queue_declare(queue, durable=True, arguments=arguments)
+        doing = self._declaring("queue", queue)
+        if await self._may_exist(doing, lambda channel: channel.queue_declare(queue, passive=True)):
+            return False
+        async with self._calling(doing) as channel:
+            await channel.queue_declare(queue, durable=True, arguments=arguments)
+        return True
+
+    def _declaring(self, kind: str, name: str) -> str:
+        return f'cannot declare the {kind} "{name}" on {self._address}'
 
     async def _bind(self, binding: Binding) -> None:
         async with self._calling(
@@ -150,21 +180,24 @@ class RabbitSession:
             call: Any = channel.exchange_bind if binding.kind == "onward" else channel.queue_bind
             await call(binding.queue, binding.exchange, binding.key, arguments=binding.arguments)
 
-    async def subscribe(self, queue: str, start: int | str | datetime | None = None) -> None:
-        self._is_stream = start is not None
+    async def subscribe(
+        self, queue: str, start: int | str | datetime | None = None, prefetch: int = PREFETCH
+    ) -> None:
+        self._is_stream, self._prefetch = start is not None, prefetch
         # 0 is the default priority. A stream refuses it, and would otherwise begin at its end.
         arguments: Any = {"x-stream-offset": start} if self._is_stream else {"x-priority": 0}
         async with self._calling(f'cannot consume from "{queue}" on {self._address}') as channel:
-            self._consuming = channel
             assert isinstance(channel, aiormq.Channel)
             channel.on_consumer_cancel_callbacks.add(
                 lambda _: self.wire.fail("the broker ended the subscription")
             )
             channel.closing.add_done_callback(self._on_channel_closed)
-            await channel.basic_qos(prefetch_count=PREFETCH)
+            await channel.basic_qos(prefetch_count=prefetch)
             await channel.basic_consume(
                 queue, _never_called, consumer_tag=envelope.CONSUMER_TAG, arguments=arguments
             )
+        # A refused call closes its channel, which here would give back all that was delivered.
+        self._consuming, self._channel = channel, None
 
     async def receive(self) -> Group | None:
         wire = self.wire
@@ -176,25 +209,48 @@ class RabbitSession:
                 return None
             wire.changed.clear()
             await self._wait_unless_silent()
-        raise Unavailable(f"{self._address}: {wire.failure}")
+        raise self._failure()
+
+    def check(self) -> None:
+        if self.wire.failure or self.connection.is_closed:
+            raise self._failure()
+
+    def _failure(self) -> Unavailable:
+        return Unavailable(f"{self._address}: {self.wire.failure or 'the connection was lost'}")
+
+    def hold(self) -> None:
+        self.wire.read_ahead()
 
     async def ack(self, group: Group) -> None:
         assert self._consuming is not None
         ack = commands.Basic.Ack(envelope.delivery_tag(group.envelopes[-1]), multiple=True)
         self.wire.write(frame.marshal(ack, self._consuming.number))
 
+    async def confirm_acks(self) -> None:
+        """A channel answers in order, so any call will do. This one changes nothing."""
+        assert self._consuming is not None
+        async with translated("cannot confirm the acknowledgements", None):
+            await self._consuming.basic_qos(prefetch_count=self._prefetch)
+
     async def count(self, queue: str) -> int:
+        doing = f'cannot count the messages in "{queue}"'
+        if (found := await self._count(doing, queue)) is None:
+            raise NeedsAttention(f"{doing}: this broker wants the configure permission for that.")
+        return found
+
+    async def _count(self, doing: str, queue: str) -> int | None:
         found: list[int] = []
 
         async def ask(channel: AbstractChannel) -> None:
             found.append((await channel.queue_declare(queue, passive=True)).message_count or 0)
 
-        await self._exists(f'cannot count the messages in "{queue}"', ask)
-        return sum(found)
+        return None if await self._may_exist(doing, ask) and not found else sum(found)
 
     async def is_drained(self, queue: str) -> bool:
-        # A stream keeps what has been read, so there only a quiet connection tells.
-        return (not await self.count(queue) or self._is_stream) and not self.wire.waiting
+        # Only a quiet connection tells for a stream, which keeps what has been read, and for a
+        # queue that may not be counted.
+        waiting = await self._count(f'cannot count the messages in "{queue}"', queue)
+        return (not waiting or self._is_stream) and not self.wire.waiting
 
     def unsubscribe(self) -> None:
         if self._consuming and not self._cancelling:
@@ -216,7 +272,8 @@ class RabbitSession:
 
     async def _cancel(self, channel: AbstractChannel) -> None:
         try:
-            async with translated("cannot end the subscription"):
+            # It has no time limit, since its answer comes behind all that is on its way.
+            async with translated("cannot end the subscription", None):
                 await channel.basic_cancel(envelope.CONSUMER_TAG)
         except (Unavailable, NeedsAttention) as error:
             self.wire.fail(str(error))
@@ -242,6 +299,19 @@ class RabbitSession:
             channel = channel or await self.connection.channel(publisher_confirms=False)
             yield channel
         self._channel = channel
+
+    async def _may_exist(
+        self, doing: str, passive_declare: Callable[[AbstractChannel], Awaitable[object]]
+    ) -> bool:
+        """RabbitMQ 4.2.6 and 4.3.0 tell only a user who may configure it. Others just use it."""
+        if doing not in self._refused:
+            try:
+                return await self._exists(doing, passive_declare)
+            except NeedsAttention as error:
+                if not isinstance(error.__cause__, exceptions.ChannelAccessRefused):
+                    raise
+                self._refused.add(doing)
+        return True
 
     async def _exists(
         self, doing: str, probe: Callable[[AbstractChannel], Awaitable[object]]

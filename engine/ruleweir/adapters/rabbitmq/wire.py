@@ -14,6 +14,8 @@ from ruleweir.model import Group
 _HEARTBEAT = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 # Prefetch counts messages, not bytes. This bounds memory when they are large.
 _MOST_BUFFERED = 12 * 2**20
+# While a spool cannot be written. The broker drops a connection that is not read for long.
+_MOST_KEPT = 256 * 2**20
 _holding: WeakSet["Wire"] = WeakSet()
 """Those that share that much at the moment."""
 # In a flood, letting the socket fill for a moment saves both ends most of their wake-ups.
@@ -34,6 +36,7 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
         self._slicer = Slicer()
         self._socket: asyncio.Transport | None = None
         self._buffered = self._taken = 0
+        self._most = _MOST_BUFFERED
         self._clock = asyncio.get_running_loop().time
         self.heard_at = self._vouched_at = self._clock()
 
@@ -64,6 +67,11 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
             if not self._buffered:
                 _holding.discard(self)
             self._resume()
+
+    def read_ahead(self) -> None:
+        """Take in what is still on its way, though nobody asks for it yet."""
+        self._most = _MOST_KEPT
+        self._resume()
 
     def write(self, frames: bytes) -> None:
         if self._socket and not self._socket.is_closing():
@@ -103,7 +111,7 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
 
     @property
     def _is_full(self) -> bool:
-        return (self._buffered + self._taken) * len(_holding) > _MOST_BUFFERED
+        return (self._buffered + self._taken) * len(_holding) > self._most
 
     def _resume(self) -> None:
         if self._socket and not self._socket.is_closing() and not self._is_full:

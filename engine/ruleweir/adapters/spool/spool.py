@@ -4,20 +4,24 @@ import os
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from ruleweir import envelope
 from ruleweir.adapters import disk
 from ruleweir.adapters.spool import records
+from ruleweir.adapters.spool.fingerprints import Fingerprints
 from ruleweir.adapters.spool.identities import Identities
 from ruleweir.adapters.spool.records import Head, Payload
 from ruleweir.adapters.spool.segment import Segment
 from ruleweir.errors import Unavailable
 from ruleweir.model import Arrival, Chunk, Group, Identified, Position, SpoolTotals
 
+T = TypeVar("T")
 SEGMENT_BYTES = 16 * 2**20
 # A record is read and checked whole, so it is also what one flipped bit takes with it.
 _RECORD_MESSAGES = 250
@@ -46,6 +50,9 @@ class DiskSpool:
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
         self._identities = Identities(directory / "identities")
+        self._fingerprints = Fingerprints(directory)
+        self._unwritten = 0
+        """The size of the last write, if it failed."""
         disk.make_directory(directory)
         self._segments = Segment.all_in(directory) or [Segment.create(directory, SpoolTotals())]
         self.totals = self._segments[-1].totals()
@@ -58,6 +65,7 @@ class DiskSpool:
             self.totals = self.totals._replace(spooled=max(batched, self.totals.spooled))
             self._roll()
         self._full = self._measure_disk()
+        self.begin_subscription()
 
     @property
     def size(self) -> int:
@@ -70,19 +78,47 @@ class DiskSpool:
     def disk_is_full(self) -> bool:
         return self._full
 
+    def check_writable(self) -> None:
+        with self._lock, self._writing():
+            if self._unwritten:
+                size = self._segment_with_room().size
+                disk.write_at(self._descriptor, bytes(self._unwritten), size)
+                os.ftruncate(self._descriptor, size)
+                self._unwritten = 0
+
+    def begin_subscription(self) -> None:
+        with self._lock:
+            self._fingerprints.begin_subscription(self.totals.spooled)
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self._fingerprints.awaits_confirmation
+
+    def confirm(self, end: int) -> None:
+        with self._lock:
+            self._fingerprints.confirm(end)
+
     def append(
         self, group: Group, now: int, filtered: int = 0, position: Position | None = None
-    ) -> None:
+    ) -> int:
         identities = (envelope.stream_identities if position else envelope.identities)(*group)
+        prints, again = _fingerprints(group, identities), envelope.redelivered(group.envelopes)
         with self._lock:
-            fresh, identities = self._without_repeats(
-                group, identities, envelope.redelivered(group.envelopes)
-            )
-            duplicates = self.totals.duplicates + len(group.bodies) - len(fresh.bodies)
+            copies, unsure = self._fingerprints.judge(prints, again) if prints else (set(), 0)
+            if any(map(identities.__getitem__, again)):
+                copies |= self._identities.repeats(identities, again)
+            first = self.totals.spooled
             totals = self.totals._replace(
-                duplicates=duplicates, filtered=self.totals.filtered + filtered
+                duplicates=self.totals.duplicates + len(copies),
+                filtered=self.totals.filtered + filtered,
             )
-            self._append(fresh, identities, now, totals, position)
+            fresh = Group(_without(group.envelopes, copies), _without(group.bodies, copies))
+            self._append(fresh, _without(identities, copies), now, totals, position)
+            if prints:
+                self._fingerprints.note_redeliveries(prints, again)
+                kept_again = again and envelope.redelivered(fresh.envelopes)
+                self._fingerprints.remember(first, _without(prints, copies), kept_again)
+        return unsure
 
     def append_again(
         self, group: Group, letter_ids: Sequence[int], now: int, filtered: int = 0
@@ -91,22 +127,14 @@ class DiskSpool:
         # After a crash, another node may take them as well.
         group = Group(list(map(envelope.as_redelivered, group.envelopes)), group.bodies)
         with self._lock:
-            fresh, identities = self._without_repeats(group, identities, range(len(identities)))
+            taken = self._identities.repeats(identities, range(len(identities)))
             self._append(
-                fresh,
-                identities,
+                Group(_without(group.envelopes, taken), _without(group.bodies, taken)),
+                _without(identities, taken),
                 now,
                 self.totals._replace(filtered=self.totals.filtered + filtered),
                 None,
             )
-
-    def _without_repeats(
-        self, group: Group, identities: list[int], suspects: Sequence[int]
-    ) -> tuple[Group, list[int]]:
-        if not (suspects and (repeats := self._identities.repeats(identities, suspects))):
-            return group, identities
-        fresh = [at for at in range(len(identities)) if at not in repeats]
-        return group.only(fresh), [identities[at] for at in fresh]
 
     def _append(
         self,
@@ -116,8 +144,13 @@ class DiskSpool:
         totals: SpoolTotals,
         position: Position | None,
     ) -> None:
-        try:
+        with self._writing():
             self._write(totals, now, Payload(records.pack_identities(identities), *group), position)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise Unavailable(f"the spool cannot be written: {error}") from error
         finally:
@@ -204,9 +237,8 @@ class DiskSpool:
     def _write(
         self, totals: SpoolTotals, now: int, group: Payload, position: Position | None
     ) -> None:
-        if self._segments[-1].size >= self._segment_bytes:
-            self._roll()
-        segment = self._segments[-1]
+        self._unwritten = self._unwritten or 1
+        segment = self._segment_with_room()
         packed, placed, offset = [], [], segment.size
         for start, stop in _record_bounds(group.bodies):
             if position:
@@ -222,15 +254,23 @@ class DiskSpool:
             placed.append((totals.spooled, offset))
             offset += len(packed[-1])
             totals = totals._replace(spooled=totals.spooled + stop - start)
+        self._unwritten = offset - segment.size
         disk.write_at(self._descriptor, b"".join(packed), segment.size)
+        self._unwritten = 0
         for first, at in placed:
             segment.note(first, at)
         self._identities.remember(group.identities)
         segment.size = offset
         self.totals = totals  # Last: readers in other threads trust everything below it.
 
+    def _segment_with_room(self) -> Segment:
+        if self._segments[-1].size >= self._segment_bytes:
+            self._roll()
+        return self._segments[-1]
+
     def _roll(self) -> None:
         self._identities.seal()
+        self._fingerprints.seal()
         segment = Segment.create(self._directory, self.totals)
         descriptor = os.open(segment.path, os.O_WRONLY)
         os.close(self._descriptor)
@@ -242,6 +282,10 @@ class DiskSpool:
         for descriptor, head in self._heads(segment.first, self.totals.spooled):
             if payload := records.payload(descriptor, head):
                 self._identities.remember(payload.identities)
+                group = Group(payload.envelopes, payload.bodies)
+                if prints := _fingerprints(group, records.unpack_identities(payload.identities)):
+                    again = envelope.redelivered(group.envelopes)
+                    self._fingerprints.remember(head.first, prints, again)
             else:
                 segment.keep_damaged()
 
@@ -275,6 +319,20 @@ class DiskSpool:
         usage = os.statvfs(self._directory)
         reserve = min(_DISK_RESERVE, usage.f_blocks * usage.f_frsize // 4)
         return usage.f_bavail * usage.f_frsize < reserve
+
+
+def _fingerprints(group: Group, identities: Sequence[int]) -> list[int]:
+    """0 for each message that has an identity, and nothing if all have one."""
+    if all(identities):
+        return []
+    prints = envelope.fingerprints(*group)
+    if any(identities):
+        return [0 if known else one for known, one in zip(identities, prints, strict=True)]
+    return prints
+
+
+def _without(items: list[T], positions: set[int]) -> list[T]:
+    return [one for at, one in enumerate(items) if at not in positions] if positions else items
 
 
 def _record_bounds(bodies: list[bytes]) -> Iterator[tuple[int, int]]:
