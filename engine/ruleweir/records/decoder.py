@@ -1,7 +1,7 @@
 """From a batch of messages to Arrow tables, under a schema that grows to fit them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 import pyarrow as pa
@@ -9,14 +9,22 @@ import pyarrow as pa
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk
 from ruleweir.records.encodings import unzipped
-from ruleweir.records.formats import ChunkConversion
+from ruleweir.records.json.conversion import Conversion
 from ruleweir.records.json.layout import Layout
-from ruleweir.records.schema import arrays
+from ruleweir.records.mixed_formats import json_positions, mixed_rows
 from ruleweir.records.schema.columns import METADATA, Column
 from ruleweir.records.settings import RowSettings
 
 if TYPE_CHECKING:
     from ruleweir.records.protobuf.reader import ProtobufReader
+
+_NO_PROTO_FILE = '. To read it as protobuf, give the action a "protoFile".'
+_METADATA_VALUES: dict[str, Callable[[Chunk], list[Any]]] = {
+    "arrivedAt": lambda chunk: [millis * 1000 for millis in chunk.arrived_ms],
+    "routingKey": Chunk.routing_keys,
+    "messageId": lambda chunk: [one or None for one in chunk.message_ids()],
+    "headers": lambda chunk: [msgspec.json.encode(one) if one else None for one in chunk.headers()],
+}
 
 
 class SchemaStore(Protocol):
@@ -48,7 +56,7 @@ class MessageRows(NamedTuple):
 
 
 class Decoder:
-    """What is kept from one batch to the next. Several threads may share it."""
+    """The settings and readers that all batches of an action share, in several threads at once."""
 
     def __init__(self, settings: RowSettings) -> None:
         self.settings = settings
@@ -86,33 +94,39 @@ class Decoding:
 
         If the schema grows after the first, it learns from the rest and raises `SchemaGrew`.
         """
+        settings, protobuf = self._decoder.settings, self._protobuf
+        advice = _NO_PROTO_FILE if "protobuf" in settings.message_format and not protobuf else ""
         begun, grew, reasons = None, False, {"": ""}
         for chunk in self._bounded(unzipped(chunks, self.rejected)):
-            conversion = self._learn(chunk)
+            as_json = json_positions(chunk, settings.message_format) if protobuf else []
+            json = self._infer([chunk.bodies[at] for at in as_json] if protobuf else chunk.bodies)
             if grew := grew or (begun is not None and begun != self.layout.schema):
                 continue
-            for table, origins in conversion.rows():
+            rejected = {} if protobuf else json.rejected
+            parts = (
+                mixed_rows(chunk, as_json, json, protobuf, rejected) if protobuf else json.rows()
+            )
+            for table, origins in parts:
                 begun = self.layout.schema
-                if keys := self._decoder.settings.metadata:
-                    table = _with_metadata(table, keys, chunk.only(origins))
+                if settings.metadata:
+                    table = _with_metadata(table, settings.metadata, chunk.only(origins))
                 yield MessageRows(table, chunk, origins)
-            self.rescued += conversion.verdicts.rescued
-            for at, reason in conversion.verdicts.rejected.items():
-                self.rejected[chunk.numbers[at]] = reasons.setdefault(reason, reason)
+            self.rescued += json.rescued
+            for at, why in rejected.items():
+                self.rejected[chunk.numbers[at]] = reasons.setdefault(why, why + advice)
         if grew:
             raise SchemaGrew
 
-    def _learn(self, chunk: Chunk) -> ChunkConversion:
+    def _infer(self, bodies: list[bytes]) -> Conversion:
         decoder = self._decoder
+        lines, new_fields = decoder.settings.message_format == "JSONL", decoder.settings.new_fields
         while True:
-            conversion = ChunkConversion(
-                chunk, self.layout, decoder.settings, self._protobuf, decoder.expects_clean
-            )
-            decoder.expects_clean = conversion.is_clean
-            if conversion.layout is not self.layout:
-                self.layout = self._store.adopt(conversion.layout)
-            if conversion.layout is self.layout:
-                return conversion
+            json = Conversion(bodies, self.layout, lines, new_fields, decoder.expects_clean)
+            decoder.expects_clean = json.is_clean
+            if json.layout is not self.layout:
+                self.layout = self._store.adopt(json.layout)
+            if json.layout is self.layout:
+                return json
 
     def _bounded(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Protobuf gives one table for each chunk, so a chunk with too many cells is divided."""
@@ -141,16 +155,6 @@ def _declarations(settings: RowSettings, protobuf: "ProtobufReader | None") -> l
 def _with_metadata(table: pa.Table, keys: Sequence[str], messages: Chunk) -> pa.Table:
     for key in keys:
         at = table.schema.get_field_index(METADATA[key])
-        table = table.set_column(at, table.field(at), _metadata(key, messages))
+        values = pa.array(_METADATA_VALUES[key](messages), table.field(at).type)
+        table = table.set_column(at, table.field(at), values)
     return table
-
-
-def _metadata(key: str, chunk: Chunk) -> pa.Array:
-    if key == "arrivedAt":
-        return pa.array(chunk.arrived_ms, pa.timestamp("ms", "UTC")).cast(arrays.TIMESTAMP)
-    if key == "routingKey":
-        return pa.array(chunk.routing_keys(), pa.string())
-    if key == "messageId":
-        return pa.array([one or None for one in chunk.message_ids()], pa.string())
-    headers = [msgspec.json.encode(one) if one else None for one in chunk.headers()]
-    return pa.array(headers, pa.string())

@@ -124,8 +124,8 @@ SCRAPS = [
 def assert_agreement(bodies, layout):
     conversion = Conversion(bodies, layout)
     rows = [row for table, _ in conversion.rows() for row in table.to_pylist()]
-    verdicts = conversion.verdicts
-    assert (rows, set(verdicts.rejected), verdicts.rescued) == carefully(bodies, layout), bodies
+    found = (rows, set(conversion.rejected), conversion.rescued)
+    assert found == carefully(bodies, layout), bodies
 
 
 @given(st.lists(objects, max_size=6), st.lists(objects, min_size=1, max_size=12))
@@ -185,7 +185,7 @@ def test_an_object_of_several_megabytes_is_a_row_like_any_other():
 def test_keys_past_the_thousandth_are_rescued():
     last, rows = run(encoded([{f"k{n}": n for n in range(1002)}]))
     assert len(last.layout.schema) == 1001
-    assert (rows[0]["_rescued"], last.verdicts.rescued) == ('{"/k1000":1000,"/k1001":1001}', 2)
+    assert (rows[0]["_rescued"], last.rescued) == ('{"/k1000":1000,"/k1001":1001}', 2)
 
 
 @pytest.mark.parametrize(
@@ -194,17 +194,13 @@ def test_keys_past_the_thousandth_are_rescued():
 )
 def test_nesting_has_two_limits(depth, fate):
     last, rows = run([b'{"a":' * depth + b"1" + b"}" * depth])
-    assert fate == (
-        "dead" if last.verdicts.rejected else "rescued" if rows[0]["_rescued"] else "column"
-    )
+    assert fate == ("dead" if last.rejected else "rescued" if rows[0]["_rescued"] else "column")
 
 
 def test_arrays_give_a_row_for_each_object_or_one_dead_letter():
     last, rows = run([b'{"a":0}'], [b"[]", b'[{"a":1},{"a":2}]', b'[{"a":3},4]', b' [{"a":5}]'])
     assert [row["a"] for row in rows] == [0, 1, 2, 5]
-    assert last.verdicts.rejected == {
-        2: "a member of the body's array is a number, not a JSON object"
-    }
+    assert last.rejected == {2: "a member of the body's array is a number, not a JSON object"}
 
 
 def test_jsonl_reads_one_object_a_line():
@@ -212,7 +208,7 @@ def test_jsonl_reads_one_object_a_line():
     for earlier in ([], [[b'{"a":0}']]):
         last, rows = run(*earlier, bodies, lines=True)
         assert [row["a"] for row in rows[len(earlier) :]] == [1, 2]
-        assert set(last.verdicts.rejected) == {1, 2, 3}
+        assert set(last.rejected) == {1, 2, 3}
 
 
 MOMENT = datetime(2024, 3, 1, 10, 20, 30, 123000, tzinfo=UTC)
@@ -312,7 +308,7 @@ def test_the_modes_for_a_new_field(mode, second):
         [b'{"a":1,"c":null}', b'{"a":2,"b":3}'], declared={"a": "long"}, new_fields=mode
     )
     assert rows[1:] == second
-    assert list(last.verdicts.rejected) == ([] if second else [1])
+    assert list(last.rejected) == ([] if second else [1])
 
 
 @pytest.mark.parametrize("text", ["2018-05-22+02:00", "2018-05-22 06.57", "2018-05-22x06:57"])

@@ -1,7 +1,7 @@
 """From JSON bodies to Arrow tables.
 
-Three ways, each for what the one before leaves: Arrow reads a whole chunk at once; msgspec picks
-out the bodies that do not fit; and those alone are parsed, learned from and made to fit.
+Arrow first tries to read the whole chunk at once. If that fails, msgspec picks out the bodies that
+do not fit the schema. Only those are parsed, used to grow the schema, and fitted value by value.
 """
 
 from collections import deque
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from ruleweir.errors import BadMessage
 from ruleweir.records.json import documents
 from ruleweir.records.json.layout import Layout
-from ruleweir.records.rows import Rows, Verdicts
+from ruleweir.records.schema.arrays import Rows
 from ruleweir.records.schema.cells import MOST_IN_A_ROW
 from ruleweir.records.schema.columns import RESCUED, Schema
 from ruleweir.records.schema.fitting import Misfits, fit
@@ -26,7 +26,8 @@ from ruleweir.records.settings import NewFields
 
 # Each costs memory of its own, however few bytes it is.
 MOST_OBJECTS = 2_000_000
-_FIRST_LESSON = 8
+_TOO_MANY_OBJECTS = f"the body holds over {MOST_OBJECTS:,} objects. Send it in parts"
+_FIRST_SAMPLE = 8
 # Below this many, looking at each costs less than halving again to find the odd one.
 _FEW = 32
 _members = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -34,13 +35,12 @@ _Document = bytes | dict[str, Any]
 
 
 class Conversion:
-    """Making one learns from the bodies. `rows` then converts them."""
+    """JSON bodies on their way to rows. The constructor infers `layout`, and `rows` converts."""
 
     def __init__(
         self,
         bodies: list[bytes],
         layout: Layout,
-        *,
         lines: bool = False,
         new_fields: NewFields = "add",
         expects_clean: bool = True,
@@ -48,10 +48,11 @@ class Conversion:
         """`expects_clean` tries the whole chunk at once. It changes the cost, never the result."""
         self.layout = layout
         """The one that was given, or a grown one with the same version that is not yet stored."""
-        self.verdicts = Verdicts()
+        self.rejected: dict[int, str] = {}
+        self.rescued = 0
+        self.new_fields = new_fields
         self._bodies = bodies
         self._lines = lines
-        self._new_fields = new_fields
         self._split: dict[int, list[Any]] = {}
         """The bodies that are not one fitting object: their objects as bytes, or as fitted rows."""
         self._reject_crowded()
@@ -65,7 +66,7 @@ class Conversion:
         return not self._split
 
     def rows(self) -> Iterator[Rows]:
-        """`verdicts` is complete once these have been taken."""
+        """The tables, in order. `rescued` is complete once all have been taken."""
         origins: Any = range(len(self._bodies))
         if self._whole is not None:
             yield Rows(self._whole, origins)
@@ -94,9 +95,7 @@ class Conversion:
         if max(map(len, self._bodies), default=0) > MOST_OBJECTS:
             for at, body in enumerate(self._bodies):
                 if body.count(b"{") > MOST_OBJECTS:
-                    self._reject(
-                        at, f"the body holds over {MOST_OBJECTS:,} objects. Send it in parts"
-                    )
+                    self._reject(at, _TOO_MANY_OBJECTS)
 
     def _read_whole(self) -> bool:
         if self._expects_clean and not self._split and self.layout.senders.fields:
@@ -105,11 +104,11 @@ class Conversion:
 
     def _look_closer(self) -> None:
         parsed: dict[int, list[dict[str, Any]]] = {}
-        odd, size, learner = self._misfits(self._doubtful()), _FIRST_LESSON, None
-        # What a few teach usually lets the rest through, so those are checked only afterwards.
-        while lesson := list(islice(odd, size)):
-            learner = learner or Learner(self.layout.stored, adds=self._new_fields == "add")
-            for at in lesson:
+        odd, size, learner = self._misfits(self._doubtful()), _FIRST_SAMPLE, None
+        # The schema inferred from a few usually fits the rest, so those are checked afterwards.
+        while sample := list(islice(odd, size)):
+            learner = learner or Learner(self.layout.stored, adds=self.new_fields == "add")
+            for at in sample:
                 self._parse(at, parsed)
                 for document in parsed.get(at, ()):
                     learner.learn(document)
@@ -121,15 +120,14 @@ class Conversion:
                     return
         # A body that fitted can still be too large, and more so under the grown layout.
         for at in self.layout.cells.suspects(self._bodies):
-            if at not in parsed and at not in self.verdicts.rejected:
+            if at not in parsed and at not in self.rejected:
                 self._parse(at, parsed)
         for at, objects in parsed.items():
             fitted = list(map(self._fitted, objects))
             new_field = next(filter(None, (misfits.new_field for _, misfits in fitted)), None)
-            if new_field and self._new_fields == "reject":
-                self._reject(
-                    at, f'the field {new_field} is not in the schema, and newFields is "reject"'
-                )
+            if new_field and self.new_fields == "reject":
+                why = f'the field {new_field} is not in the schema, and newFields is "reject"'
+                self._reject(at, why)
             elif any(self.layout.cells.of(row) > MOST_IN_A_ROW for row, _ in fitted):
                 self._reject(
                     at,
@@ -138,7 +136,7 @@ class Conversion:
                 )
             else:
                 self._split[at] = [row for row, _ in fitted]
-                self.verdicts.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
+                self.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
 
     def _doubtful(self) -> Iterable[int]:
         """The bodies that need more than one check. The loop over the rest runs in C."""
@@ -170,9 +168,7 @@ class Conversion:
             body, check = bodies[at], self.layout.check
             try:
                 if lines or body[:1] == b"[":
-                    parts = (
-                        documents.split_lines(body) if lines else list(map(bytes, _members(body)))
-                    )
+                    parts = documents.split_lines(body) if lines else [*map(bytes, _members(body))]
                     for part in parts or ([b""] if lines else []):
                         check(part)
                     self._split[at] = parts
@@ -182,7 +178,7 @@ class Conversion:
                 yield at
 
     def _reject(self, at: int, reason: str) -> None:
-        self.verdicts.rejected[at], self._split[at] = reason, []
+        self.rejected[at], self._split[at] = reason, []
 
     def _fitted(self, document: dict[str, Any]) -> tuple[dict[str, Any], Misfits]:
         misfits = Misfits()
@@ -198,9 +194,8 @@ class Conversion:
         if not (checked := list(compress(items, map(not_, is_fitted)))):
             return table
         # A stable sort gives each row's place in the table; its inverse puts them back in order.
-        order = pc.inverse_permutation(
-            pc.sort_indices(pa.array(is_fitted, pa.bool_())).cast("int64")
-        )
+        places = pc.sort_indices(pa.array(is_fitted, pa.bool_()))
+        order = pc.inverse_permutation(places.cast("int64"))
         return pa.concat_tables([self._read(checked), table]).take(order)
 
     def _read(self, checked: list[Any]) -> pa.Table:
@@ -210,5 +205,5 @@ class Conversion:
             half = len(checked) // 2
             return pa.concat_tables([self._read(checked[:half]), self._read(checked[half:])])
         fitted = [self._fitted(documents.parse(one)[0]) for one in checked]
-        self.verdicts.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
+        self.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
         return pa.Table.from_pylist([row for row, _ in fitted], self.layout.schema)

@@ -1,4 +1,4 @@
-"""One version of a schema, in the forms that read and check JSON in bulk."""
+"""Checking and reading many JSON objects at once, under a known schema."""
 
 import re
 from collections import defaultdict
@@ -34,6 +34,8 @@ class _Source(NamedTuple):
 
 
 class Layout:
+    """One version of a schema, with its Arrow schema and its bulk readers for JSON."""
+
     def __init__(self, version: int, stored: Schema) -> None:
         self.version = version
         self.stored = stored
@@ -49,10 +51,8 @@ class Layout:
         sent_at = {name: at for at, name in enumerate(self.senders.fields)}
         written = self.senders.written()
         self._sources = [
-            _Source(sent_at[field.name], written[field.name])
-            if field.name in written
-            else field.type
-            for field in self.schema
+            _Source(sent_at[one.name], written[one.name]) if one.name in written else one.type
+            for one in self.schema
         ]
 
     @cached_property
@@ -80,10 +80,7 @@ class Layout:
                 table = self._read(documents)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 # Arrow's reader refuses maps, a repeated key, and an object of over a megabyte.
-                rows = [
-                    msgspec.to_builtins(self.check(one), builtin_types=(Decimal,))
-                    for one in documents
-                ]
+                rows = msgspec.to_builtins([*map(self.check, documents)], builtin_types=(Decimal,))
                 table = pa.Table.from_pylist(rows, self._sent)
             if len(table) == len(documents):
                 return self._finish(table)
@@ -114,10 +111,9 @@ def _is_read_in_bulk(column: Column) -> bool:
     """Other kinds are read as null, so that any value in them gets a closer look."""
     if column.kind == "timestamp":
         return bool(column.sent_as)
-    return column.kind not in ("null", "reserved", "binary") and (column.kind, column.bits) != (
-        "double",
-        32,
-    )
+    if column.kind == "double":
+        return column.bits == 64
+    return column.kind not in ("null", "reserved", "binary")
 
 
 def _sent_type(column: Column) -> pa.DataType:
@@ -190,9 +186,7 @@ def _python_struct(column: Column) -> Any:
     # msgspec cannot match a key that JSON must escape. Such messages take the careful way.
     keys = [key for key in column.fields if not re.search(r'["\\\x00-\x1f]', key)]
     names = {f"field{at}": key for at, key in enumerate(keys)}
-    fields = [
-        (name, _or_none(_python_type(column.fields[key])), None) for name, key in names.items()
-    ]
+    fields = [(name, _or_none(_python_type(column.fields[names[name]])), None) for name in names]
     return msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False)
 
 

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +21,7 @@ _HELD_BYTES = 32 * 2**20
 
 
 class Sorter:
-    """Holds up to 32 MiB of rows. The rest waits in one scratch file."""
+    """A batch's rows by partition: 32 MiB in memory, and the rest in the caller's scratch file."""
 
     def __init__(self, parts: Sequence[Part], scratch: IO[bytes]) -> None:
         self.rescued = 0
@@ -56,7 +56,7 @@ class Sorter:
         return sorted(self._pieces)
 
     def tables(self, directory: str) -> Iterator[pa.Table]:
-        """Safe to call from several threads."""
+        """The rows of one partition. Several threads may call this at once."""
         for piece in self._pieces[directory]:
             if isinstance(piece, tuple):
                 data = pa.py_buffer(os.pread(self._scratch.fileno(), piece[1], piece[0]))
@@ -69,9 +69,8 @@ class Sorter:
         tables, keys = (pa.concat_tables(some) for some in zip(*self._held, strict=True))
         self._held, self._held_bytes, self._schema = [], 0, tables.schema
         numbered = keys.append_column("row", pa.arange(0, len(keys)))
-        groups = numbered.group_by(keys.column_names, use_threads=False).aggregate(
-            [("row", "list")]
-        )
+        grouped = numbered.group_by(keys.column_names, use_threads=False)
+        groups = grouped.aggregate([("row", "list")])
         if len(groups) > 1:
             tables = tables.take(pc.list_flatten(groups["row_list"]))
         sizes, start = pc.list_value_length(groups["row_list"]).to_pylist(), 0
@@ -105,9 +104,8 @@ class Sorter:
                 f'"{part.field}" is not a plain value. Partition by another field.'
             )
         texts = values.cast(pa.string())
-        odd = [
-            one for one in pc.unique(texts).drop_null().to_pylist() if not can_name_a_directory(one)
-        ]
+        distinct = pc.unique(texts).drop_null().to_pylist()
+        odd = [one for one in distinct if not can_name_a_directory(one)]
         if not odd:
             return texts, table
         is_odd = pc.is_in(texts, pa.array(odd))
@@ -125,9 +123,8 @@ class Sorter:
             else f"{{{key}:{documents.dumps(value)}{f',{old[1:]}' if old else '}'}"
             for old, value in zip(table[RESCUED].to_pylist(), values.to_pylist(), strict=True)
         ]
-        return table.set_column(
-            table.schema.get_field_index(RESCUED), RESCUED, pa.array(cells, pa.string())
-        )
+        at = table.schema.get_field_index(RESCUED)
+        return table.set_column(at, RESCUED, pa.array(cells, pa.string()))
 
     def _field(self, table: pa.Table, path: str) -> pa.Array:
         first, *rest = path.split(".")
@@ -150,7 +147,5 @@ def _as_times(values: pa.Array) -> pa.Array:
             return arrays.timestamps_from_text(values)
         if pa.types.is_integer(values.type):
             return arrays.timestamps_from_numbers(values.cast(pa.int64()), "")
-    sent: list[Any] = [
-        documents.Number(one) if type(one) is float else one for one in values.to_pylist()
-    ]
+    sent = [documents.Number(one) if type(one) is float else one for one in values.to_pylist()]
     return pa.array(map(to_micros, sent), pa.int64()).cast(arrays.TIMESTAMP)

@@ -22,6 +22,10 @@ _FORMATS = {
     "minute": ("%Y-%m-%d", "%H", "%M"),
 }
 _LENGTHS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
+_Unit = Annotated[
+    Literal["year", "month", "day", "hour", "minute"],
+    choice("a unit", *_FORMATS, synonyms={f"{unit}s": unit for unit in _FORMATS}),
+]
 
 
 class Part(Tolerant):
@@ -29,13 +33,7 @@ class Part(Tolerant):
 
     field: str = Field("", description="A field. Dots lead into objects.")
     time: str = Field("", description="The field that holds the time. Default: when it arrived.")
-    unit: (
-        Annotated[
-            Literal["year", "month", "day", "hour", "minute"],
-            choice("a unit", *_FORMATS, synonyms={f"{unit}s": unit for unit in _FORMATS}),
-        ]
-        | None
-    ) = None
+    unit: _Unit | None = None
     name: str = Field("", description="The directory's name. Default: the field's, or dt.")
 
     def contradictions(self) -> list[Any]:
@@ -54,16 +52,14 @@ class Part(Tolerant):
 
     @property
     def own_names(self) -> tuple[str, ...]:
-        """Those that stand for no column, and so must not become one."""
+        """The directory names that stand for no column, and so must not become one."""
         return () if self.names == (self.field,) else self.names
 
     def directory(self, value: str | datetime | None) -> str:
         if isinstance(value, datetime):
             assert self.unit
-            values = [
-                value.strftime(form.replace("%Y", f"{value.year:04}"))
-                for form in _FORMATS[self.unit]
-            ]
+            year = f"{value.year:04}"
+            values = [value.strftime(form.replace("%Y", year)) for form in _FORMATS[self.unit]]
         else:
             values = [NULL if value is None else escaped(value)] * len(self.names)
         return "/".join(f"{name}={one}" for name, one in zip(self.names, values, strict=True))

@@ -4,7 +4,8 @@ An empty item of a list is two bytes, and has a cell for every column of that li
 likewise makes room for every field of each message, even of one that is then kept as bytes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
-from ruleweir.records.schema.cells import MOST_IN_A_ROW
+from ruleweir.records.schema.cells import MOST_IN_A_ROW, slices
 from ruleweir.records.schema.columns import Column
 
 DEEPEST_PARSED = 100
@@ -61,27 +62,15 @@ class NestedCells:
                     found[at] = error.with_traceback(None)
         return found
 
-    def tables(self, bodies: Sequence[bytes]) -> Iterator[slice]:
+    def tables(self, bodies: Sequence[bytes]) -> Iterable[slice]:
         """Runs of bodies that together have no more cells than one may have."""
-        if self._fit_one_table(bodies):
-            yield slice(0, len(bodies))
-            return
-        start = total = 0
-        for at, cells in enumerate(map(self._of_its_row, bodies)):
-            if total + cells > MOST_IN_A_ROW:
-                yield slice(start, at)
-                start, total = at, 0
-            total += cells
-        yield slice(start, len(bodies))
-
-    def _fit_one_table(self, bodies: Sequence[bytes]) -> bool:
-        try:
-            return self._of(bodies) <= MOST_IN_A_ROW
-        except DecodeError:
-            return False
+        with suppress(DecodeError):
+            if self._of(bodies) <= MOST_IN_A_ROW:
+                return [slice(0, len(bodies))]
+        return slices(map(self._of_its_row, bodies), MOST_IN_A_ROW)
 
     def _of_its_row(self, body: bytes) -> int:
-        """One that is refused has none."""
+        """The cells of one body. A body that is refused has none."""
         try:
             cells = self._count([body])
         except DecodeError:
@@ -89,23 +78,23 @@ class NestedCells:
         return cells if cells <= MOST_IN_A_ROW else 0
 
     def _of(self, bodies: Sequence[bytes]) -> int:
-        """Or none, if they are too short to matter."""
+        """The cells of these bodies, or 0 if they are too short to have too many."""
         is_harmless = not self._root.nested or sum(map(len, bodies)) <= self._harmless_bytes
         return 0 if is_harmless else self._count(bodies)
 
     def _count(self, bodies: Sequence[bytes]) -> int:
-        """It stops once there are too many.
+        """Count the cells, and stop once there are too many.
 
         Messages that are merged keep each other's fields, so each place is counted in one call.
         """
-        listing, merging = _skeletons((1,))
+        listing, merging = skeletons((1,))
         whole = merging.FromString(listing(f1=bodies).SerializeToString()).f1.SerializeToString()
         total, level = 0, {self._root: [whole]}
         for _ in range(DEEPEST_PARSED):
             below: dict[_Place, list[bytes]] = {}
             for place, parts in level.items():
                 data = b"".join(parts)
-                listing, merging = _skeletons(tuple(one.number for one in place.nested))
+                listing, merging = skeletons(tuple(one.number for one in place.nested))
                 listed = listing.FromString(data)
                 total += sum(one.cells * len(getattr(listed, _name(one))) for one in place.nested)
                 if total > MOST_IN_A_ROW:
@@ -138,7 +127,7 @@ class NestedCells:
         return place
 
     def _add_beyond(self, parent: _Place, source: FieldDescriptor) -> None:
-        """With no recursion, since a chain of types can be of any length."""
+        """Add a message that has no columns. This loops, as a chain of types has any length."""
         waiting = [(parent, source)]
         while waiting:
             parent, source = waiting.pop()
@@ -160,7 +149,7 @@ def _name(nested: _Nested) -> str:
 
 
 @cache
-def _skeletons(numbers: tuple[int, ...]) -> tuple[Any, ...]:
+def skeletons(numbers: tuple[int, ...]) -> tuple[Any, ...]:
     """Two classes that know only these fields: as lists of bytes, and as one message each."""
     file = FileDescriptorProto(name="skeletons.proto")
     file.message_type.add(name="Opaque")

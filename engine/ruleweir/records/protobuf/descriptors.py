@@ -19,7 +19,7 @@ _LARGEST_FILE = 16 * 2**20
 
 
 def load_descriptor(path: Path, message: str, import_paths: Sequence[Path] = ()) -> Descriptor:
-    """An unchanged file gives the same object. Raises ValueError, with the fix."""
+    """A message's descriptor, cached until its file changes. Raises ValueError, with the fix."""
     try:
         found = path.stat()
     except OSError as error:
@@ -28,9 +28,8 @@ def load_descriptor(path: Path, message: str, import_paths: Sequence[Path] = ())
         raise ValueError(
             f"{path} is over {_LARGEST_FILE >> 20} MiB. Check that it is the right file."
         )
-    return _load(
-        path, message, tuple(import_paths), (found.st_ino, found.st_mtime_ns, found.st_size)
-    )
+    version = (found.st_ino, found.st_mtime_ns, found.st_size)
+    return _load(path, message, tuple(import_paths), version)
 
 
 @lru_cache(maxsize=256)
@@ -66,11 +65,8 @@ def _load(path: Path, message: str, import_paths: tuple[Path, ...], _: object) -
     exact = [name for name in names if name == wanted]
     matches = (exact or [name for name in names if name.endswith(f".{wanted}")]) if wanted else own
     if len(matches) != 1:
-        what = (
-            f"{shown(wanted)} is not one message of {path.name}."
-            if wanted
-            else 'Add "protoMessage".'
-        )
+        unknown = f"{shown(wanted)} is not one message of {path.name}."
+        what = unknown if wanted else 'Add "protoMessage".'
         raise ValueError(f"{what} {suggest(wanted, matches or own or names)}")
     descriptor: Descriptor = pool.FindMessageTypeByName(matches[0])
     return descriptor
@@ -92,11 +88,8 @@ def _compile(path: Path, import_paths: tuple[Path, ...]) -> bytes:
                 f"{path} did not compile in {_COMPILE_SECONDS} s. Check its imports."
             ) from None
         if done.returncode:
-            lines = [
-                line
-                for line in done.stderr.decode(errors="replace").splitlines()
-                if "arning" not in line
-            ]
+            said = done.stderr.decode(errors="replace").splitlines()
+            lines = [line for line in said if "arning" not in line]
             raise ValueError(f"it does not compile: {' '.join(lines[:3])}")
         return output.read_bytes()
 
@@ -109,7 +102,7 @@ def _message_names(prefix: str, messages: Sequence[DescriptorProto]) -> Iterator
 
 
 def _drop_extensions(holder: FileDescriptorProto | DescriptorProto) -> None:
-    """They have no columns. Undeclared, they are unknown fields, and so are kept."""
+    """Remove extensions, which have no columns, so that they are kept as unknown fields."""
     del holder.extension[:]
     for inner in holder.nested_type if isinstance(holder, DescriptorProto) else holder.message_type:
         _drop_extensions(inner)

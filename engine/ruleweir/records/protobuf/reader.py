@@ -11,31 +11,33 @@ from typing import Any
 import ptars
 import pyarrow as pa
 from google.protobuf import json_format, message_factory
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
-from ruleweir.records.protobuf.cells import DEEPEST_PARSED, NestedCells, TooManyCells
-from ruleweir.records.protobuf.shapes import Twin
-from ruleweir.records.rows import Rows
+from ruleweir.records.protobuf.cells import DEEPEST_PARSED, NestedCells, TooManyCells, skeletons
+from ruleweir.records.protobuf.shapes import FlatDescriptor, is_map_entry
+from ruleweir.records.schema.arrays import Rows
 from ruleweir.records.schema.cells import MOST_IN_A_ROW
 from ruleweir.records.schema.columns import UNKNOWN, Column
 
 
 class ProtobufReader:
+    """The reader for one message type. `declared` holds the columns of its rows."""
+
     def __init__(self, descriptor: Descriptor) -> None:
         if not descriptor.fields:
             raise ValueError(f"{descriptor.full_name} has no fields. Choose another message.")
         self.descriptor = descriptor
-        self._shape, twin = Twin().of(descriptor)
+        self._shape, flat = FlatDescriptor().of(descriptor)
         self.declared = Column("struct", self._shape.column.fields | {UNKNOWN: Column("binary")})
         self.cells = NestedCells(descriptor, self._shape.column)
-        self._handler = ptars.HandlerPool([twin.file]).get_for_message(twin)
+        self._handler = ptars.HandlerPool([flat.file]).get_for_message(flat)
         self._parse: Any = message_factory.GetMessageClass(descriptor).FromString
-        self._many_messages, self._many_bodies = _wrappers(descriptor)
+        self._many_messages, self._many_bodies = _list_of(descriptor), skeletons((1,))[0]
 
     def read(self, bodies: list[bytes], rejected: dict[int, str], *, keep_unknown: bool) -> Rows:
-        """Adds the positions of the bodies that give no row to `rejected`."""
+        """A row for each good body. The positions of the others are added to `rejected`."""
         origins: Sequence[int] = range(len(bodies))
         unknown: list[bytes | None] = []
         refused = self.cells.refusals(bodies)
@@ -58,7 +60,7 @@ class ProtobufReader:
         return self._rows(clean, origins, unknown, rejected)
 
     def _all_at_once(self, bodies: list[bytes]) -> list[bytes] | None:
-        sent = self._many_bodies(items=bodies).SerializeToString()
+        sent = self._many_bodies(f1=bodies).SerializeToString()
         try:
             messages = self._many_messages.FromString(sent)
         except DecodeError:
@@ -69,7 +71,7 @@ class ProtobufReader:
         # A map's order, or a field written twice, also changes the bytes.
         if len(self._many_messages.FromString(sent).SerializePartialToString()) != len(written):
             return None
-        return list(self._many_bodies.FromString(written).items)
+        return list(self._many_bodies.FromString(written).f1)
 
     def _one(self, body: bytes) -> tuple[bytes, bytes | None]:
         """A body's known fields, and its unknown ones in their places."""
@@ -100,9 +102,8 @@ class ProtobufReader:
                 raise
             halves = (slice(len(clean) // 2), slice(len(clean) // 2, None))
             first, second = (self._rows(clean[s], origins[s], unknown[s], rejected) for s in halves)
-            return Rows(
-                pa.concat_tables([first.table, second.table]), [*first.origins, *second.origins]
-            )
+            table = pa.concat_tables([first.table, second.table])
+            return Rows(table, [*first.origins, *second.origins])
         kept = pa.array(unknown, pa.binary()) if unknown else pa.nulls(len(clean), pa.binary())
         return Rows(table.append_column(UNKNOWN, kept), origins)
 
@@ -123,31 +124,23 @@ class ProtobufReader:
 def _leave_unknown(message: Message) -> bool:
     """Clear every known value. Returns whether anything is left."""
     for field, value in message.ListFields():
-        inner = []
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            inner = (
-                list(value.values())
-                if field.message_type.fields_by_name["value"].message_type
-                else []
-            )
-        elif field.message_type:
+        kind = field.message_type
+        inner: Any = []
+        if kind and not is_map_entry(kind):
             inner = value if field.is_repeated else [value]
+        elif kind and kind.fields_by_name["value"].message_type:
+            inner = list(value.values())
         if not sum(map(_leave_unknown, inner)):
             message.ClearField(field.name)
     return bool(message.SerializePartialToString())
 
 
-def _wrappers(descriptor: Descriptor) -> tuple[Any, ...]:
-    """Two message classes with one wire format: a list of these messages, and a list of bytes."""
-    file = FileDescriptorProto(
-        name="ruleweir/wrappers.proto",
-        package="ruleweir.wrappers",
-        dependency=[descriptor.file.name],
-    )
-    items: dict[str, Any] = {"name": "items", "number": 1, "label": FieldDescriptor.LABEL_REPEATED}
-    file.message_type.add(name="Messages").field.add(
-        **items, type="TYPE_MESSAGE", type_name=f".{descriptor.full_name}"
-    )
-    file.message_type.add(name="Bodies").field.add(**items, type="TYPE_BYTES")
-    made = descriptor.file.pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
-    return tuple(message_factory.GetMessageClass(made[name]) for name in ("Messages", "Bodies"))
+def _list_of(descriptor: Descriptor) -> Any:
+    """A message class whose field 1 is a list of these messages."""
+    file = FileDescriptorProto(name="ruleweir/wrappers.proto", package="ruleweir.wrappers")
+    file.dependency.append(descriptor.file.name)
+    items = file.message_type.add(name="Messages").field.add(name="items", number=1)
+    items.label, items.type = items.LABEL_REPEATED, items.TYPE_MESSAGE
+    items.type_name = f".{descriptor.full_name}"
+    made = descriptor.file.pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(made.message_types_by_name["Messages"])

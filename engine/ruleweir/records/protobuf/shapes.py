@@ -1,11 +1,11 @@
-"""A descriptor as a tree of columns, and as a plain twin that ptars can read.
+"""A descriptor as a tree of columns, and as a flat descriptor that ptars can read.
 
-The twin has the same wire format, and nothing but messages, repeated fields and scalars. Enums,
-maps, recursion and the well-known types are then ours to decide, a whole array at a time.
+The flat one has the same wire format, and only messages, repeated fields and scalars. We convert
+enums, maps, recursive and well-known types ourselves, a whole array at a time.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -43,47 +43,43 @@ _AS_JSON = {f"google.protobuf.{name}" for name in ("Struct", "Value", "ListValue
 class Shape:
     column: Column
     finish: Callable[[pa.Array], pa.Array]
-    """From what ptars reads to the column's values. Raises ValueError on a value that is wrong."""
+    """Turns what ptars reads into the column's values. Raises ValueError on a wrong value."""
     wire_type: int = _F.TYPE_MESSAGE
-    twin: str = ""
+    type_name: str = ""
 
 
-@dataclass
-class Twin:
-    file: FileDescriptorProto = field(
-        default_factory=lambda: FileDescriptorProto(name="twin.proto", syntax="proto3")
-    )
-    fields: int = 0
+class FlatDescriptor:
+    def __init__(self) -> None:
+        self.file = FileDescriptorProto(name="flat.proto", syntax="proto3")
+        self.fields = 0
 
     def of(self, descriptor: Descriptor) -> tuple[Shape, Descriptor]:
         shape, pool = self._struct(descriptor, ()), descriptor_pool.DescriptorPool()
         pool.Add(self.file)
-        return shape, pool.FindMessageTypeByName(shape.twin)
+        return shape, pool.FindMessageTypeByName(shape.type_name)
 
     def _struct(self, descriptor: Descriptor, above: tuple[str, ...]) -> Shape:
-        twin = self.file.message_type.add(name=f"M{len(self.file.message_type)}")
+        flat = self.file.message_type.add(name=f"M{len(self.file.message_type)}")
         column, shapes, taken = Column("struct"), {}, set()
         for source in descriptor.fields:
             name = source.name
             if name.lower() in taken or (not above and name.lower() in OWN_NAMES):
                 name = f"{name}_{source.number}"
-            shapes[name] = self._field(source, twin, (*above, descriptor.full_name))
+            shapes[name] = self._field(source, flat, (*above, descriptor.full_name))
             column.fields[name] = shapes[name].column
             taken.add(name.lower())
 
         def finish(array: pa.Array) -> pa.Array:
             # ptars orders fields by number, and the columns are in the order of declaration.
             read = dict(zip(array.type.names, array.flatten(), strict=True))
-            inner = [
-                shape.finish(read[source.name])
-                for shape, source in zip(shapes.values(), twin.field, strict=True)
-            ]
+            pairs = zip(shapes.values(), flat.field, strict=True)
+            inner = [shape.finish(read[source.name]) for shape, source in pairs]
             return pa.StructArray.from_arrays(inner, list(shapes), mask=array.is_null())
 
-        return Shape(column, finish, twin=twin.name)
+        return Shape(column, finish, type_name=flat.name)
 
     def _field(
-        self, source: FieldDescriptor, twin: DescriptorProto, above: tuple[str, ...]
+        self, source: FieldDescriptor, flat: DescriptorProto, above: tuple[str, ...]
     ) -> Shape:
         self.fields += 1
         if self.fields > MOST_DECLARED:
@@ -91,17 +87,17 @@ class Twin:
                 f"this message would have over {MOST_DECLARED:,} columns. Use a smaller one."
             )
         one = self._value(source, above)
-        added = twin.field.add(name=f"f{source.number}", number=source.number)
+        added = flat.field.add(name=f"f{source.number}", number=source.number)
         added.type = one.wire_type  # type: ignore[assignment]
         added.label = added.LABEL_REPEATED if source.is_repeated else added.LABEL_OPTIONAL
-        if one.twin:
-            added.type_name = f".{one.twin}"
-        elif source.has_presence and not _is_map_entry(source.containing_type):
-            added.proto3_optional, added.oneof_index = True, len(twin.oneof_decl)
-            twin.oneof_decl.add(name=f"_{added.name}")
+        if one.type_name:
+            added.type_name = f".{one.type_name}"
+        elif source.has_presence and not is_map_entry(source.containing_type):
+            added.proto3_optional, added.oneof_index = True, len(flat.oneof_decl)
+            flat.oneof_decl.add(name=f"_{added.name}")
         if not source.is_repeated:
             return one
-        if _is_map_entry(source.message_type):
+        if is_map_entry(source.message_type):
             key, value = one.column.fields.values()
             return Shape(Column("map", key=key, element=value), lambda array: _map(array, one))
         return Shape(
@@ -123,20 +119,19 @@ class Twin:
         if inner.full_name in _AS_JSON:
             return Shape(Column("string"), lambda array: _as_json(array, inner), _F.TYPE_BYTES)
         too_deep = len(above) >= DEEPEST or above.count(inner.full_name) >= RECURSION
-        if not inner.fields or (too_deep and not _is_map_entry(inner)):
+        if not inner.fields or (too_deep and not is_map_entry(inner)):
             return Shape(Column("binary"), lambda array: array, _F.TYPE_BYTES)
         shape = self._struct(inner, above)
+        finish = shape.finish
         if inner.full_name == "google.protobuf.Timestamp":
-            return Shape(
-                Column("timestamp"), lambda array: _timestamps(shape.finish(array)), twin=shape.twin
-            )
-        if inner.file.name == "google/protobuf/wrappers.proto":
-            column = shape.column.fields["value"]
-            return Shape(column, lambda array: shape.finish(array).flatten()[0], twin=shape.twin)
+            shape.column, shape.finish = Column("timestamp"), lambda one: _timestamps(finish(one))
+        elif inner.file.name == "google/protobuf/wrappers.proto":
+            shape.column = shape.column.fields["value"]
+            shape.finish = lambda array: finish(array).flatten()[0]
         return shape
 
 
-def _is_map_entry(message: Descriptor | None) -> bool:
+def is_map_entry(message: Descriptor | None) -> bool:
     return message is not None and message.GetOptions().map_entry
 
 
@@ -147,21 +142,16 @@ def _map(array: pa.Array, entry: Shape) -> pa.Array:
 
 def _named(numbers: pa.Array, names: dict[int, str]) -> pa.Array:
     """A number that the descriptor does not know is kept as its digits."""
-    known = pa.array(names.values(), pa.string()).take(
-        pc.index_in(numbers, pa.array(names, pa.int32()))
-    )
-    return (
-        known
-        if known.null_count == numbers.null_count
-        else pc.coalesce(known, numbers.cast(pa.string()))
-    )
+    places = pc.index_in(numbers, pa.array(names, pa.int32()))
+    known = pa.array(names.values(), pa.string()).take(places)
+    all_known = known.null_count == numbers.null_count
+    return known if all_known else pc.coalesce(known, numbers.cast(pa.string()))
 
 
 def _timestamps(array: pa.Array) -> pa.Array:
     seconds, nanos = array.flatten()
-    return arrays.timestamps(
-        pc.add_checked(pc.multiply_checked(seconds, 10**6), pc.divide(nanos, 1000))
-    )
+    micros = pc.add_checked(pc.multiply_checked(seconds, 10**6), pc.divide(nanos, 1000))
+    return arrays.timestamps(micros)
 
 
 def _as_json(array: pa.Array, descriptor: Descriptor) -> pa.Array:

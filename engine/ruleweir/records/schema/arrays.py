@@ -1,13 +1,14 @@
-"""Columns as Arrow types, and whole arrays at a time."""
+"""Columns as Arrow types, and conversions of whole arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleweir.records.schema.columns import Column
-from ruleweir.records.schema.fitting import FIRST_MICRO, LAST_MICRO, MICROS_PER, UNIT_BELOW
+from ruleweir.records.schema.columns import UNWRITTEN, Column
+from ruleweir.records.schema.fitting import FIRST_MICRO, LAST_MICRO, MICROS_PER, epoch_unit
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _PLAIN = {
@@ -18,6 +19,13 @@ _PLAIN = {
     "date": pa.date32(),
 }
 _INTEGERS = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
+
+
+class Rows(NamedTuple):
+    """A table, and for each of its rows the position of the body that held it."""
+
+    table: pa.Table
+    origins: Sequence[int]
 
 
 def arrow_type(column: Column, leaf: Callable[[Column], pa.DataType] | None = None) -> pa.DataType:
@@ -50,9 +58,7 @@ def column_of(kind: pa.DataType) -> Column:
         inner = Column("list", element=column_of(kind.value_type))
     else:
         return _scalar_column_of(kind)
-    writable = all(
-        one.kind not in ("null", "reserved") for one in (inner.key, inner.element) if one
-    )
+    writable = all(one.kind not in UNWRITTEN for one in (inner.key, inner.element) if one)
     return inner if writable else Column("reserved")
 
 
@@ -78,10 +84,8 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
         return table
     present = set(table.column_names)
     columns = [
-        table[field.name].cast(field.type)
-        if field.name in present
-        else pa.nulls(len(table), field.type)
-        for field in schema
+        table[one.name].cast(one.type) if one.name in present else pa.nulls(len(table), one.type)
+        for one in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
 
@@ -105,21 +109,16 @@ def timestamps_from_text(text: pa.Array) -> pa.Array:
 def timestamps_from_numbers(numbers: pa.Array, unit: str) -> pa.Array:
     """Raises ArrowInvalid unless all are in range, and in one unit."""
     low, high = pc.min_max(numbers).as_py().values()
-    units = {
-        unit or next((name for name, top in UNIT_BELOW.items() if edge < top), "ns")
-        for edge in (low or 0, high or 0)
-    }
+    units = {unit or epoch_unit(edge or 0) for edge in (low, high)}
     if len(units) > 1 or (low or 0) < 0:
         raise pa.ArrowInvalid("the numbers need a closer look")
     factor = MICROS_PER[units.pop()]
-    return timestamps(
-        pc.divide(numbers, 1000) if factor < 1 else pc.multiply_checked(numbers, factor)
-    )
+    micros = pc.divide(numbers, 1000) if factor < 1 else pc.multiply_checked(numbers, factor)
+    return timestamps(micros)
 
 
 def timestamps(micros: pa.Array) -> pa.Array:
-    if not all(
-        FIRST_MICRO <= (edge or 0) <= LAST_MICRO for edge in pc.min_max(micros).as_py().values()
-    ):
+    edges = pc.min_max(micros).as_py().values()
+    if not all(FIRST_MICRO <= (edge or 0) <= LAST_MICRO for edge in edges):
         raise pa.ArrowInvalid("a time is out of range")
     return micros.cast(TIMESTAMP)

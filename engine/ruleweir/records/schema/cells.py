@@ -4,7 +4,7 @@ A table has a cell for every row and column, however sparse the messages are. So
 in a list, for every column of that list: three bytes of JSON can stand for a thousand cells.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ruleweir.records.schema.columns import Column
@@ -13,6 +13,18 @@ MOST_IN_A_ROW = 20_000_000
 MOST_IN_A_TABLE = 2_000_000
 # The items of a list this narrow cost too little to be worth counting.
 _NARROW = 16
+
+
+def slices(sizes: Iterable[int], limit: int) -> Iterator[slice]:
+    """Runs of items whose sizes add up to at most the limit. A larger item is a run by itself."""
+    start = end = total = 0
+    for end, size in enumerate(sizes, 1):
+        if total and total + size > limit:
+            yield slice(start, end - 1)
+            start, total = end - 1, 0
+        total += size
+    if end:
+        yield slice(start, end)
 
 
 class Cells:
@@ -25,7 +37,7 @@ class Cells:
         self._widest = max(self._widths.values(), default=0)
 
     def of(self, row: bytes | dict[str, Any]) -> int:
-        """Of a fitted row; or, for an object that fits as it is, no fewer than it has."""
+        """The cells of a fitted row, or an upper bound for an object that is still bytes."""
         if not self._widest:
             return self._columns
         if isinstance(row, dict):
@@ -47,13 +59,8 @@ class Cells:
         if not self._widest:
             for start in range(0, len(rows), self.rows_at_once):
                 yield slice(start, start + self.rows_at_once)
-            return
-        start = total = 0
-        for end, cells in enumerate(map(self.of, rows), 1):
-            total += cells
-            if total >= MOST_IN_A_TABLE or end == len(rows):
-                yield slice(start, end)
-                start, total = end, 0
+        else:
+            yield from slices(map(self.of, rows), MOST_IN_A_TABLE)
 
     def _in_lists(self, column: Column | None, value: Any) -> int:
         if column is None or not value:

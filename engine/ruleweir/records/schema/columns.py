@@ -23,26 +23,13 @@ DEEPEST = 16
 EXACT = 2**53
 """A double holds every integer up to this size."""
 
-Kind = Literal[
-    "null",
-    "reserved",
-    "boolean",
-    "long",
-    "double",
-    "string",
-    "binary",
-    "timestamp",
-    "date",
-    "decimal",
-    "struct",
-    "list",
-    "map",
-]
+_Scalar = Literal["boolean", "long", "double", "string", "binary", "timestamp", "date", "decimal"]
+Kind = Literal["null", "reserved", _Scalar, "struct", "list", "map"]
 UNWRITTEN = ("null", "reserved")
 
 
 class Column(msgspec.Struct, omit_defaults=True):
-    """Two kinds are not written.
+    """The type of a field, with the fields inside it. Two kinds are not written to files.
 
     `null` is a key that has never had a value. `reserved` is a name that must not be used: a
     partition directory has it, or another writer gave it a type that we do not write.
@@ -51,7 +38,7 @@ class Column(msgspec.Struct, omit_defaults=True):
     kind: Kind
     fields: dict[str, "Column"] = {}
     element: "Column | None" = None
-    """Of a list, or the values of a map."""
+    """The type of a list's items, or of a map's values."""
     key: "Column | None" = None
     pinned: bool = False
     """This long never widens: it is declared, another writer has it, or it held a large value."""
@@ -59,13 +46,13 @@ class Column(msgspec.Struct, omit_defaults=True):
     precision: int = 0
     scale: int = 0
     unit: str = ""
-    """Of epoch numbers in a timestamp. If empty, their size tells."""
+    """The unit of epoch numbers in a timestamp. If it is empty, their size decides."""
     sent_as: Literal["", "text", "number"] = ""
     """How a timestamp first came, which is how it is read in bulk."""
     since: int = 0
 
     def walk(self, path: str = "") -> Iterator[tuple[str, "Column"]]:
-        """It and everything inside it."""
+        """This column and all those inside it, each with its path."""
         yield path, self
         if self.element:
             yield from self.element.walk(f"{path}[]")
@@ -85,9 +72,8 @@ class Column(msgspec.Struct, omit_defaults=True):
     def sql(self) -> str:
         """Its type as Hive and Spark write it."""
         if self.kind == "struct":
-            return (
-                f"struct<{','.join(f'{quoted(n)}:{c.sql()}' for n, c in self.written().items())}>"
-            )
+            fields = (f"{quoted(name)}:{one.sql()}" for name, one in self.written().items())
+            return f"struct<{','.join(fields)}>"
         if self.element:
             inner = self.element.sql()
             return f"map<{self.key.sql()},{inner}>" if self.key else f"array<{inner}>"

@@ -61,9 +61,8 @@ def read_declaration(written: Any) -> Column:
 
 
 def _named_type(written: Any, depth: int = 0) -> Column:
-    text = (
-        re.sub(r"\s", "", written).lower() if isinstance(written, str) and depth < DEEPEST else ""
-    )
+    is_name = isinstance(written, str) and depth < DEEPEST
+    text = re.sub(r"\s", "", written).lower() if is_name else ""
     if text in _PLAIN:
         return Column(_PLAIN[text], pinned=_PLAIN[text] == "long")
     if found := re.fullmatch(r"timestamp\((s|ms|us|ns)\)", text):

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from bisect import bisect_right
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_FLOOR, Context, Decimal, Inexact, InvalidOperation
@@ -14,16 +15,15 @@ from ruleweir.values import from_iso
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 MICROS_PER: dict[str, int | Decimal] = {"s": 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001")}
-UNIT_BELOW = {"s": 10**11, "ms": 10**14, "us": 10**17}
-"""With no unit declared, a number's size tells. Each range reaches from 1973 to 5138."""
 FIRST_MICRO, LAST_MICRO = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
+_DIGITS = r"[0-9]{10,19}(\.[0-9]+)?"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WIDE = Context(prec=80)
 _EXACTLY = Context(prec=80, traps=[Inexact, InvalidOperation])
 
 
 class Misfits:
-    """What of one object went into no column."""
+    """The values of one record that no column took, and the first field that had no column."""
 
     def __init__(self) -> None:
         self.rescued: dict[str, Any] = {}
@@ -52,7 +52,7 @@ def whole_number(value: Number) -> int | None:
 
 
 def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
-    """What of a value its column holds, in the form that Arrow takes."""
+    """The part of a value that its column holds, as Arrow takes it. The rest goes to `misfits`."""
     if value is None:
         return None
     if column is None or column.kind == "null":
@@ -70,9 +70,7 @@ def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
             ]
     elif isinstance(value, list):
         if column.kind == "list":
-            return [
-                fit(column.element, item, f"{path}/{at}", misfits) for at, item in enumerate(value)
-            ]
+            return [fit(column.element, one, f"{path}/{n}", misfits) for n, one in enumerate(value)]
     elif (fitted := _scalar(column, value)) is not None:
         return fitted
     misfits.rescued[path] = value
@@ -88,10 +86,8 @@ def _scalar(column: Column, value: Any) -> Any:
     match column.kind:
         case "string" | "boolean" if kind == column.kind:
             return value
-        case "long" if kind == "long" and -(2 ** (column.bits - 1)) <= value < 2 ** (
-            column.bits - 1
-        ):
-            return value
+        case "long" if kind == "long":
+            return value if -(limit := 2 ** (column.bits - 1)) <= value < limit else None
         case "long" if kind == "double":
             return _scalar(column, whole_number(value))
         case "double" if kind == "double" or (kind == "long" and abs(value) <= EXACT):
@@ -106,22 +102,20 @@ def _scalar(column: Column, value: Any) -> Any:
     return None
 
 
+def epoch_unit(number: int | Decimal) -> str:
+    """The unit that a number's size implies. The range of each reaches from 1973 to 5138."""
+    return ("s", "ms", "us", "ns")[bisect_right((10**11, 10**14, 10**17), number)]
+
+
 def to_micros(value: Any, unit: str = "") -> int | None:
     """ISO 8601, in UTC unless it says otherwise, or an epoch number. Finer digits are cut."""
     with suppress(ValueError, ArithmeticError):
-        if type(value) in (int, Number) or (
-            type(value) is str and re.fullmatch(r"[0-9]{10,19}(\.[0-9]+)?", value)
-        ):
-            number = Decimal(value)
-            unit = unit or next(
-                (name for name, top in UNIT_BELOW.items() if abs(number) < top), "ns"
-            )
-            micros: Any = _WIDE.multiply(number, MICROS_PER[unit]).to_integral_value(ROUND_FLOOR)
+        if type(value) in (int, Number) or (type(value) is str and re.fullmatch(_DIGITS, value)):
+            factor = MICROS_PER[unit or epoch_unit(abs(Decimal(value)))]
+            micros: Any = _WIDE.multiply(Decimal(value), factor).to_integral_value(ROUND_FLOOR)
         elif type(value) is str:
             moment = from_iso(re.sub(r" (?=[+-]\d|Z$)", "", value.upper()))
-            micros = (
-                (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
-            ) // timedelta(microseconds=1)
+            micros = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta.resolution
         else:
             return None
         return int(micros) if FIRST_MICRO <= micros <= LAST_MICRO else None

@@ -1,4 +1,4 @@
-"""How a schema grows from values."""
+"""Inferring columns from the values of records."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from ruleweir.records.schema.fitting import scalar_kind, whole_number
 
 
 class Learner:
-    """Grows a copy of a schema to fit objects. It never takes back what was decided."""
+    """A copy of a schema that grows to fit records. Columns are only added or widened."""
 
     def __init__(self, schema: Schema, *, adds: bool) -> None:
         self.schema = Schema(schema.root.copy(), schema.widenings)
