@@ -190,7 +190,7 @@ class FileWritingAction(TwoPhaseAction[S]):
             if len(urls) <= _MOST_NAMED
             else f"{len(urls)} files in {self.location.url()}"
         )
-        (dataset,) = self.datasets(self.settings, plan.rule)
+        (dataset,) = self.datasets(self.settings, context.rule)
         return Result(
             f"wrote {rows} {'row' if rows == 1 else 'rows'} to {where}"
             if urls
