@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ruleweir.adapters.spool.gaps import describe_missing, skip_missing
 from ruleweir.adapters.spool.spool import SEGMENT_BYTES, DiskSpool
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
@@ -84,8 +85,13 @@ async def running(
     home = StateDirectory(state.absolute())
 
     def open_spool(key: str, shard: int, batched: int) -> DiskSpool:
+        path, known = home.spool_of(key, shard), store.own_gauge(key, shard)
+        if (found := skip_missing(path, known)) < max(known.spooled, batched):
+            text = describe_missing(path, waiting=known.spooled - max(found, batched))
+            services.notices.report(key, "spool-missing", text, count=1)
+            services.notices.flush()  # The next start would find nothing amiss.
         # Space is freed a segment at a time, so a small limit needs small segments.
-        return DiskSpool(home.spool_of(key, shard), batched, min(SEGMENT_BYTES, limits[0] // 8))
+        return DiskSpool(path, batched, min(SEGMENT_BYTES, limits[0] // 8))
 
     async with AsyncExitStack() as stack:
         if share is None:

@@ -20,3 +20,14 @@ def skip_missing(directory: Path, known: Gauge) -> int:
             segments[-1].cut_tail()
         Segment.create(directory, totals)
     return found.spooled
+
+
+def describe_missing(directory: Path, waiting: int) -> str:
+    """The text of the notice. `waiting` is how many of the missing were in no run yet."""
+    count = f"{waiting:,} {'message' if waiting == 1 else 'messages'}"
+    return (
+        f"the spool {directory} was removed, cut short or replaced by an older copy. "
+        + f"It lacks {count} that waited for a run. " * (waiting > 0)
+        + "Each missing message that was not done becomes a dead letter with an empty body: "
+        "publish it again from its source. A stream input also loses its latest position."
+    )
