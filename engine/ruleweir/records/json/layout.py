@@ -75,7 +75,7 @@ class Layout:
 
     def read_checked(self, documents: list[bytes]) -> pa.Table | None:
         """Rows for objects that passed `check`. None if one is odd after all, as 30 February is."""
-        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        with suppress(ValueError, pa.ArrowTypeError):
             try:
                 table = self._read(documents)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -116,7 +116,13 @@ def _is_read_in_bulk(column: Column) -> bool:
     return column.kind not in ("null", "reserved", "binary")
 
 
+def _is_read_as_double(column: Column) -> bool:
+    return column.sent_as == "double" and column.kind == "long" and not column.pinned
+
+
 def _sent_type(column: Column) -> pa.DataType:
+    if _is_read_as_double(column):
+        return pa.float64()
     if not _is_read_in_bulk(column):
         return pa.null()
     if column.kind in ("timestamp", "date"):
@@ -129,6 +135,8 @@ def _finished(column: Column, sent: pa.Array, numbers: _Numbers) -> pa.Array:
     kind = column.kind
     if kind in ("string", "boolean"):
         return sent
+    if _is_read_as_double(column):
+        sent = sent.cast(arrays.arrow_type(column))  # The cast refuses a fraction.
     if kind == "long" or (kind == "double" and column.bits == 64):
         if kind == "double" or not column.pinned:
             numbers[kind].append(sent)
@@ -168,6 +176,8 @@ def _python_type(column: Column) -> Any:
         return dict[str, inner] if column.key.kind == "string" else None  # type: ignore[valid-type]
     if not _is_read_in_bulk(column):
         return None
+    if _is_read_as_double(column):
+        return Annotated[float, msgspec.Meta(gt=-EXACT, lt=EXACT, multiple_of=1)]
     top = 2 ** (column.bits - 1) if column.pinned or column.sent_as else EXACT
     return {
         "boolean": bool,

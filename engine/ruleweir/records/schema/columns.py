@@ -47,8 +47,8 @@ class Column(msgspec.Struct, omit_defaults=True):
     scale: int = 0
     unit: str = ""
     """The unit of epoch numbers in a timestamp. If it is empty, their size decides."""
-    sent_as: Literal["", "text", "number"] = ""
-    """How a timestamp first came, which is how it is read in bulk."""
+    sent_as: Literal["", "text", "number", "double"] = ""
+    """How it is read in bulk: as a timestamp first came, or as doubles for a long sent as 2.0."""
     since: int = 0
 
     def walk(self, path: str = "") -> Iterator[tuple[str, "Column"]]:

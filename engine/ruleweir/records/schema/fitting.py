@@ -42,12 +42,15 @@ def scalar_kind(value: object) -> Kind | None:
     return "boolean" if type(value) is bool else None
 
 
-def whole_number(value: Number) -> int | None:
-    """The integer that a number such as `2.0` or `1e3` equals, if a double holds it exactly."""
+def whole_number(column: Column, value: Number) -> int | None:
+    """The integer that a number such as `2.0` or `1e3` stands for in an integer column.
+
+    A column that may widen judges by the nearest double, which is all that widening would keep.
+    """
     number = float(value)
-    with suppress(InvalidOperation):
-        if number.is_integer() and abs(number) < EXACT and Decimal(value) == int(number):
-            return int(number)
+    if number.is_integer() and abs(number) < EXACT:
+        with suppress(InvalidOperation):
+            return None if column.pinned and Decimal(value) != int(number) else int(number)
     return None
 
 
@@ -89,7 +92,7 @@ def _scalar(column: Column, value: Any) -> Any:
         case "long" if kind == "long":
             return value if -(limit := 2 ** (column.bits - 1)) <= value < limit else None
         case "long" if kind == "double":
-            return _scalar(column, whole_number(value))
+            return _scalar(column, whole_number(column, value))
         case "double" if kind == "double" or (kind == "long" and abs(value) <= EXACT):
             return float(value) if column.bits == 64 or _is_short(float(value)) else None
         case "timestamp":

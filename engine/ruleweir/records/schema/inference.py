@@ -90,9 +90,11 @@ class Learner:
             column.sent_as, self.changed = "text" if type(value) is str else "number", True
         elif column.kind == "long" and not column.pinned:
             kind = scalar_kind(value)
-            if kind == "double" and whole_number(value) is None:
-                column.kind, self.changed = "double", True
+            if kind == "double" and whole_number(column, value) is None:
+                column.kind, column.sent_as, self.changed = "double", "", True
                 self.schema.widenings += 1
+            elif kind == "double" and not column.sent_as:
+                column.sent_as, self.changed = "double", True
             elif kind == "long" and abs(value) > EXACT:
                 column.pinned = self.changed = True
 
