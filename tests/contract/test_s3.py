@@ -164,3 +164,14 @@ def test_the_engine_prepares_an_expired_batch_again(s3, bucket, stored, monkeypa
     outcome = run_rule(rule("r", action, schedule=count_window(4)), bodies)
     assert (next(turns), outcome.status.done, len(outcome.dead_letters)) == (2, 3, 1)
     assert stored() == [0, 1, 2]
+
+
+def test_a_large_working_copy_leaves_no_version_behind(action_with, s3, bucket):
+    files, data = action_with().files, random.Random(1).randbytes(9 * 2**20)
+    files.write(".draft", [data[:100], data[100:]])
+    files.replace(".draft", "file")
+    assert files.read("file", 0, len(data) + 1) == data
+    listed = s3.client.list_object_versions(Bucket=bucket)
+    assert [one["Key"] for one in listed["Versions"] + listed.get("DeleteMarkers", [])] == [
+        "a b/file"
+    ]

@@ -67,7 +67,9 @@ class S3Files:
         return True
 
     def replace(self, name: str, new_name: str) -> None:
-        self._erase(name, self._copy(name, new_name).get("CopySourceVersionId"))
+        source = self._bucket.call("head_object", Key=self._bucket.key(name))
+        self._copy(name, new_name)
+        self._erase(name, source.get("VersionId"))
 
     def attributes(self, name: str) -> Attributes | None:
         return None
@@ -109,9 +111,9 @@ class S3Files:
         size = head["ContentLength"]
         return size, self.read(name, max(size - _COMPARED_BYTES, 0), min(size, _COMPARED_BYTES))
 
-    def _copy(self, name: str, new_name: str) -> dict[str, Any]:
+    def _copy(self, name: str, new_name: str) -> None:
         source = {"Bucket": self._bucket.name, "Key": self._bucket.key(name)}
-        return self._bucket.call("copy_object", Key=self._bucket.key(new_name), CopySource=source)
+        self._bucket.call("copy_object", Key=self._bucket.key(new_name), CopySource=source)
 
     def _erase(self, name: str, version: str | None) -> None:
         """Where that is allowed, delete the version too, which a bucket would keep as a copy."""
