@@ -102,7 +102,7 @@ def test_publish_forwards_properties_but_not_those_that_steer_the_broker():
     sent = {name: value for name, value in header.properties if value}
     assert (exchange, key, body) == ("x", "k", b"a")
     assert sent == {
-        "headers": {"h": [1, {"x": 1.5}], "t": True},
+        "headers": {"h": [1, {"x": 1.5}], "t": True, "x-ruleweir-hops": 1},
         "priority": 3,
         "delivery_mode": 2,
         "message_id": "key-0",
