@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from ruleweir import log
@@ -104,8 +105,14 @@ class NoticeBoard:
     def _log(self, notices: Mapping[NoticeKey, Notice]) -> None:
         for key, notice in notices.items():
             if key not in self._logged_unstored:
-                rule = None if key.rule == ENGINE else key.rule
+                rule = None if key.rule == ENGINE else self._name_of(key.rule)
                 log.warning("notice.raised", rule=rule, kind=key.kind, text=notice.text)
+
+    def _name_of(self, rule: str) -> str:
+        with suppress(RuleweirError):
+            if stored := self._store.rule(rule):
+                return stored.name
+        return rule
 
 
 class RuleNotices(NamedTuple):

@@ -51,8 +51,8 @@ def dashboard_queries():
 
 
 def names_in(query):
-    """What is left without the matchers, ranges, groupings and functions."""
-    bare = re.sub(r"\{.*?\}|\[.*?\]|\w+ by \(.*?\)|\w+\(", " ", query)
+    """What is left without the matchers, ranges, groupings, functions and operators."""
+    bare = re.sub(r"\{.*?\}|\[.*?\]|\w+ by \(.*?\)|\w+\(|\bor\b", " ", query)
     return set(re.findall(r"[A-Za-z_][\w:]*", bare))
 
 

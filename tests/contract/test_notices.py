@@ -54,7 +54,7 @@ def test_counts_add_up_across_processes_and_the_log_says_it_once(store, board, s
         other.report("r", "misfit", "newest", "a", 1)
     assert showing() == {("misfit", "a"): ("newest", 6)}
     assert showing(ENGINE) == {("disk", ""): ("full", 0)}
-    assert caplog.text.count("kind=misfit") == 1
+    assert caplog.text.count("rule=R kind=misfit") == 1
 
 
 def test_clearing_ends_a_notice_and_its_count(board, showing):

@@ -158,6 +158,8 @@ class RuleQueries:
             by_key = {rule.key: rule for rule in changed}
             for some in portions(list(by_key)):
                 _mark_listeners(connection, [by_key[key] for key in some])
+                if deleted := [key for key in some if by_key[key].lifecycle is Lifecycle.DELETED]:
+                    connection.run("DELETE FROM notices WHERE rule IN ?", deleted)
         return changed
 
     def save_file_faults(self, faults: dict[str, str]) -> None:
