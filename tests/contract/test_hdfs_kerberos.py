@@ -75,15 +75,17 @@ def test_a_keytab_outlasts_its_ticket_and_an_absent_kdc(build, realm, secure, na
     action = build(secure.url(path), hadoop_user_name="", **login)
     write(action)
     later = realm.ticket("brief", login["kerberosKeytab"])
-    realm.stop()
-    try:
-        with pytest.raises(Unavailable, match="Kerberos failed: Cannot contact any KDC"):
-            write(build(secure.url(path), **login, hadoop_user_name="brief"))
-    finally:
-        realm.start()
     until(lambda: subprocess.run(["klist", "-s", later]).returncode, every=0.5)
     secure.control("stop-namenode")  # The next connection needs a new ticket.
     secure.control("start-namenode")
+    realm.stop()
+    try:
+        with pytest.raises(Unavailable, match="Kerberos failed"):
+            write(action, 3)
+        with pytest.raises(Unavailable, match="Kerberos failed: Cannot contact any KDC"):
+            write(action, 3)
+    finally:
+        realm.start()
     write(action, 3)
     assert numbers_in(secure.fetch(path)) == list(range(6))
 

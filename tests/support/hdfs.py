@@ -112,7 +112,10 @@ class Hdfs:
     def fetch(self, path):
         """A local copy of a directory."""
         copy = Path(tempfile.mkdtemp(dir=self.directory)) / "copy"
-        self.cli("get", quote(path), str(copy))
+        if self._kerberos:  # Debian's client cannot read from Hadoop 3's encrypting DataNodes.
+            self.control("get", path, copy)
+        else:
+            self.cli("get", quote(path), str(copy))
         return copy
 
     def frozen(self, role):

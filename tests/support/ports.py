@@ -45,7 +45,8 @@ def _own_ports():
     random.SystemRandom().shuffle(outside)
     # Where the kernel's range leaves no room, processes at least keep out of each other's way.
     for start in filter(_reserve, outside or starts):
-        yield from filter(_is_free, range(start, start + _BLOCK))
+        # The first is left out: a client that falls back to UDP would wait for the lock to answer.
+        yield from filter(_is_free, range(start + 1, start + _BLOCK))
 
 
 _PORTS = _own_ports()

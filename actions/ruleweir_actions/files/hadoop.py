@@ -50,12 +50,16 @@ def sort_error(where: str, text: str, *, has_keytab: bool = False) -> NeedsAtten
     return Unavailable(summary)
 
 
+def is_expired_ticket(text: str) -> bool:
+    return bool(re.search("(Ticket|credential has) expired", text))
+
+
 def _sort_kerberos_error(where: str, reason: str, has_keytab: bool) -> NeedsAttention | Unavailable:
     if has_keytab and reason.startswith("No credentials cache"):
         reason = "the keytab gave no ticket"
     summary = f"{where}: Kerberos failed: {reason}".rstrip(". ")
-    # A keytab renews its ticket, so that ticket only runs out while the KDC is away.
-    if _NO_KDC.search(reason) or (has_keytab and re.search("(Ticket|has) expired", reason)):
+    # With a keytab, the next attempt asks for a new ticket and learns why none was given.
+    if _NO_KDC.search(reason) or (has_keytab and is_expired_ticket(reason)):
         return Unavailable(summary)
     for pattern, fix in _KERBEROS_FIXES.items():
         if re.search(pattern, reason):

@@ -15,7 +15,7 @@ from typing import Any
 
 from ruleweir.action import Unavailable
 from ruleweir_actions.files.filesystem import Attributes, Entry
-from ruleweir_actions.files.hadoop import sort_error
+from ruleweir_actions.files.hadoop import is_expired_ticket, sort_error
 from ruleweir_actions.files.location import Location
 from ruleweir_actions.files.settings import FileSettings
 
@@ -167,5 +167,7 @@ class HdfsFiles:
             worker.end()
             raise Unavailable(f"{self._location.url()}: no answer in {self._seconds:g} s") from None
         if error:
+            if self._has_keytab and is_expired_ticket(error):
+                worker.end()  # While Kerberos holds the old ticket, it hides why renewing failed.
             raise sort_error(self._location.url(), error, has_keytab=self._has_keytab)
         return value
