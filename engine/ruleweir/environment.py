@@ -11,7 +11,13 @@ from urllib.parse import quote, unquote
 from ruleweir.echoes import Echoes, Secret
 
 _REFERENCE = re.compile(r"\$\{env:([^}]*)\}", re.IGNORECASE)
-_SEALED = re.compile(r"\$\{\{|" + _REFERENCE.pattern)
+# How a value may be spelt in stored data, by the word that its sealed reference starts with.
+_SPELLINGS: dict[str, Callable[[str], str]] = {
+    "env-escaped": lambda value: repr(value)[1:-1],
+    "env-url": lambda value: quote(value, safe=""),
+    "env": str,
+}
+_SEALED = re.compile(rf"\$\{{\{{|\$\{{({'|'.join(_SPELLINGS)}):([^}}]*)\}}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\$\{env:[^}]*\}@)[^\s/]+@")
 _SECRET_NAME = re.compile("authorization|cookie|password|secret|token|api.?key", re.IGNORECASE)
 _SECRET_HOLDER = re.compile(
@@ -36,9 +42,11 @@ class UnsetVariable(ValueError):
 
 def resolve(value: Any) -> Any:
     """Replace the references in a JSON value."""
-    return _each_string(
-        value, lambda text: _REFERENCE.sub(_look_up, text) if "${" in text else text
-    )
+
+    def resolved(text: str) -> str:
+        return _REFERENCE.sub(lambda found: _look_up(found[1]), text) if "${" in text else text
+
+    return _each_string(value, resolved)
 
 
 def seal(value: Any) -> Any:
@@ -49,7 +57,7 @@ def seal(value: Any) -> Any:
 
 def unseal(value: Any) -> Any:
     def restore(found: re.Match[str]) -> str:
-        return "${" if found[1] is None else _look_up(found)
+        return "${" if found[1] is None else _SPELLINGS[found[1]](_look_up(found[2]))
 
     return _each_string(value, lambda text: _SEALED.sub(restore, text))
 
@@ -128,9 +136,8 @@ def _each_string(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _look_up(reference: re.Match[str]) -> str:
-    name = reference[1].strip()
-    if name not in os.environ:
+def _look_up(name: str) -> str:
+    if (name := name.strip()) not in os.environ:
         raise UnsetVariable(name)
     value = os.environ[name]
     if len(value) >= _SHORTEST_MASKED and value not in _references:
@@ -144,8 +151,8 @@ def _learn(name: str, value: str) -> None:
     reference = f"${{env:{name}}}"
     _secrets.append(Secret(value, reference, is_certain=False))
     _secrets.extend(Secret(part, reference, is_certain=True) for part in _secrets_in(name, value))
-    for spelling in (value, quote(value, safe=""), repr(value)[1:-1]):
-        _references[spelling] = reference
+    for word, spell in _SPELLINGS.items():
+        _references[spell(value)] = f"${{{word}:{name}}}"
     longest_first = sorted(_references, key=len, reverse=True)
     # References match first, so that they stay as they are.
     _masking = re.compile("|".join([r"\$\{env:[^}]*\}", *map(re.escape, longest_first)]))

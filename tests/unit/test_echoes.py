@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from ruleweir.action import Bodies, mask
-from ruleweir.environment import resolve
+from ruleweir.environment import resolve, seal, unseal
 from tests.support.actions import built, context
 
 
@@ -115,3 +115,11 @@ def test_an_endpoint_that_echoes_the_request_leaks_nothing(echoing, variable, pa
     login, token = (reason.partition(" answered 400 ")[2].lstrip("!") for reason in reasons)
     assert re.match(r"bWU6(\*\*\*|\$\{e)", login), login  # "me:" is all that is left.
     assert token == "***"
+
+
+def test_sealed_data_comes_back_in_the_spelling_that_it_had(monkeypatch):
+    monkeypatch.setenv("SEALED_PLACE", "north\\east lake/2")
+    value = resolve("${env:SEALED_PLACE}")
+    data = [value, "north%5Ceast%20lake%2F2", repr(value), "${env-url:SEALED_PLACE}"]
+    assert "north" not in str(seal(data))
+    assert unseal(seal(data)) == data
