@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ _ROUND_SECONDS = 2
 # How many rules are bound again in each round, in case a binding is gone. It is a write for the
 # broker. Without a marker it is also the only remedy for an exchange that was made anew.
 _MARKED_PER_ROUND, _UNMARKED_PER_ROUND = 20, 100
+_AT_ONCE = 20  # The broker can sync several new bindings together.
 
 
 class Watched(Protocol):
@@ -74,10 +75,16 @@ class BindingWatch:
                     one.intact_at = now
             else:
                 due = rules + due
-        for one in dict.fromkeys(due):
-            if one in self._watched:
-                self._watched[one] = self._watched.pop(one)
-                await _unless_refused(session, one.restore(session))
+        waiting = iter(dict.fromkeys(due))
+        await asyncio.gather(*(self._restore_each(session, waiting) for _ in range(_AT_ONCE)))
+        session.check()
+
+    async def _restore_each(self, session: Session, waiting: Iterator[Watched]) -> None:
+        with suppress(RuleweirError):  # The connection is lost, which the caller will see.
+            for one in waiting:
+                if one in self._watched:
+                    self._watched[one] = self._watched.pop(one)
+                    await _unless_refused(session, one.restore(session))
 
 
 async def _unless_refused(session: Session, call: Awaitable[int | None]) -> int | None:

@@ -88,7 +88,7 @@ class RabbitSession:
         self.connection = connection
         self.wire = wire
         self._address = address
-        self._channel: AbstractChannel | None = None
+        self._idle_channels: list[AbstractChannel] = []
         self._consuming: AbstractChannel | None = None
         self._is_stream = False
         self._prefetch = PREFETCH
@@ -197,7 +197,7 @@ class RabbitSession:
                 queue, _never_called, consumer_tag=envelope.CONSUMER_TAG, arguments=arguments
             )
         # A refused call closes its channel, which here would give back all that was delivered.
-        self._consuming, self._channel = channel, None
+        self._consuming = self._idle_channels.pop()
 
     async def receive(self) -> Group | None:
         wire = self.wire
@@ -294,11 +294,11 @@ class RabbitSession:
     @asynccontextmanager
     async def _calling(self, doing: str) -> AsyncIterator[AbstractChannel]:
         """The broker closes a channel to say no, so one is kept only after a call that worked."""
-        channel, self._channel = self._channel, None
+        channel = self._idle_channels.pop() if self._idle_channels else None
         async with translated(doing):
             channel = channel or await self.connection.channel(publisher_confirms=False)
             yield channel
-        self._channel = channel
+        self._idle_channels.append(channel)
 
     async def _may_exist(
         self, doing: str, passive_declare: Callable[[AbstractChannel], Awaitable[object]]
