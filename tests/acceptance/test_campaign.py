@@ -14,7 +14,7 @@ def campaign(options):
 
 @pytest.mark.timeout(600)
 def test_two_nodes_come_through_one_fault_of_each_kind():
-    done = campaign("--nodes 2 --messages 30000 --schedules 30 --period 3 --faults 18")
+    done = campaign("--nodes 2 --messages 30000 --schedules 30 --period 3 --faults 20")
     assert done.returncode == 0, done.stdout + done.stderr
 
 

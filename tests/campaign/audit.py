@@ -42,7 +42,7 @@ def audit(world):
 def _check_messages(world, name, letters, books, wrongs):
     sent = [n for n in range(world.options.messages) if KEYS[n % len(KEYS)] == name]
     directory = world.hdfs.fetch(f"/data/{name}") if world.hdfs else world.directory / "out" / name
-    rows = query(directory, "n, text")
+    rows = query(directory, "n, text") if any(directory.rglob("*.parquet")) else []
     found, good = Counter(n for n, _ in rows), {n for n in sent if not is_garbled(n)}
     unsure, dead = world.feed.unsure, Counter(letters)
     if name == "stream":

@@ -124,6 +124,19 @@ def namenode_frozen(world, node, draw):
         time.sleep(draw.uniform(1, 5))
 
 
+@fault(6, "standby")
+def namenode_failover(world, node, draw):
+    world.hdfs.failover(crash=(killed := draw.random() < 0.5))
+    return "killed" if killed else "graceful"
+
+
+@fault(3, "standby")
+def standby_frozen(world, node, draw):
+    """It lasts longer than `ioTimeout`, so a client that asks the standby first has to move on."""
+    with world.hdfs.frozen("standby"):
+        time.sleep(draw.uniform(4, 8))
+
+
 @fault(3, "hdfs")
 def safe_mode(world, node, draw):
     world.hdfs.control("safemode", "enter")
@@ -149,6 +162,17 @@ def store_restart(world, node, draw):
 @fault(10)
 def full_disk(world, node, draw):
     _suffer(node, "full", "yes", draw.uniform(0.5, 2.5))
+
+
+@fault(2)
+def failed_spool(world, node, draw):
+    """No node can write, for long enough to use up a message's deliveries if it is given back."""
+    for one in world.nodes:
+        order(one, "full", "yes")
+    world.feed.allow_more(100, world.options.messages)
+    time.sleep(25)
+    for one in world.nodes:
+        order(one, "full", "")
 
 
 @fault(10)

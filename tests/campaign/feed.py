@@ -7,7 +7,7 @@ import pika
 
 from tests.support.proxy import Proxy
 
-KEYS = ["quorum"] * 5 + ["classic"] * 2 + ["sharded"] * 2 + ["stream"]
+KEYS = ["quorum"] * 4 + ["limited"] + ["classic"] * 2 + ["sharded"] * 2 + ["stream"]
 _AT_ONCE = 200
 _COMMIT_SECONDS = 15
 
@@ -63,7 +63,8 @@ class Feed:
                 pika.BasicProperties(delivery_mode=2, message_id=str(n)),
             )
             # It has also dropped what was routed to a stream through an exchange.
-            self._channel.basic_publish("" if key == "stream" else "tests", key, body(n), sent)
+            exchange = "" if key in ("stream", "limited") else "tests"
+            self._channel.basic_publish(exchange, key, body(n), sent)
         try:
             self._channel.tx_commit()
         except BaseException:

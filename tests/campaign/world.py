@@ -25,6 +25,7 @@ class World:
         self.rabbit = ProcessNode(self.directory / "rabbit")
         stack.callback(self.rabbit.remove)
         self.rabbit.start()
+        self._declare_limited_queue()
         self.postgres = self.hdfs = None
         if options.store == "postgresql":
             self.postgres = Postgres()
@@ -32,6 +33,7 @@ class World:
         if options.target == "hdfs":
             self.hdfs = Hdfs(self.directory / "hdfs")
             stack.callback(self.hdfs.control, "stop")
+        self.standby = self.hdfs and self.hdfs.is_pair
         self.store = self.postgres.new_database() if self.postgres else ""
         self.nodes = stack.enter_context(closing(Cluster(self.directory, "", "")))
         for number in range(options.nodes):
@@ -53,6 +55,7 @@ class World:
             rules.append(rule(name, parquet(target, **settings), schedule=window, noOfInstance=3))
             rules[-1]["input"] |= {
                 "classic": {"queueType": "classic"},
+                "limited": {"type": "MQ", "MQName": "limited", "exchange": "", "topic": ""},
                 "sharded": {"shards": 2},
                 "stream": {"type": "Stream", "MQName": "stream", "exchange": "", "topic": ""},
             }.get(name, {})
@@ -92,6 +95,15 @@ class World:
             node.until(lambda node=node: node.answers("/readyz") == 200, 120)
         for node in self.nodes:
             node.stop()
+
+    def _declare_limited_queue(self):
+        """An operator's queue. It drops a message after 20 deliveries, RabbitMQ 4's default."""
+        with self.rabbit.channel() as channel:
+            version = channel.connection._impl.server_properties["version"]
+            limit = {"x-delivery-limit": 20} if version.startswith("3.") else {}
+            channel.queue_declare(
+                "limited", durable=True, arguments={"x-queue-type": "quorum"} | limit
+            )
 
     def _is_overdue(self):
         with self.nodes[0].client() as client:
