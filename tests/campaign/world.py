@@ -38,10 +38,14 @@ class World:
         self.nodes = stack.enter_context(closing(Cluster(self.directory, "", "")))
         for number in range(options.nodes):
             self._add_node(stack, *["--processes", "2"] * (number == 0))
-        self.first_tick = int(time.time()) + 5
+        # A tick from before its rule was loaded is not due, so schedules wait for the nodes.
+        self.first_tick = None
         self.edit(1000)
         for node in self.nodes:
             node.start()
+        self.first_tick = int(time.time()) + 5
+        self.edit(1000)
+        until(lambda: len(self.nodes[0].statuses() or ()) == len(RULES) + options.schedules, 60)
         self.feed = Feed(self.rabbit, max(options.messages / options.faults / 2.5, 200))
 
     def edit(self, size):
@@ -59,7 +63,7 @@ class World:
                 "sharded": {"shards": 2},
                 "stream": {"type": "Stream", "MQName": "stream", "exchange": "", "topic": ""},
             }.get(name, {})
-        for number in range(self.options.schedules):
+        for number in range(self.options.schedules if self.first_tick else 0):
             start = datetime.fromtimestamp(self.first_tick_of(number), UTC).isoformat()
             schedule = {"trigger": "every", "every": self.options.period, "startAt": start}
             schedule["catchUp"] = ("one", "all", "none")[number % 3]
