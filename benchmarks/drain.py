@@ -51,7 +51,7 @@ class Servers:
         return cluster
 
 
-class Turn:
+class RunSlot:
     """One client, on the messages of one seed."""
 
     def __init__(self, servers, case, client, seed):
@@ -167,7 +167,7 @@ def compare(servers, case, clients, repeat):
         seed, rows = random.randrange(10**9), None
         sizes.append(_default_size(case, seed))
         for client in clients:
-            found = (turn := Turn(servers, case, client, seed)).take()
+            found = (turn := RunSlot(servers, case, client, seed)).take()
             if client != "discard":
                 own, rows = found["rows"], rows or found["rows"]
                 assert own == [row for row in rows if row[0] < turn.count], f"{client} differs"

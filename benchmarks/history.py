@@ -3,9 +3,8 @@
 import statistics
 import time
 
-from ruleweir import envelope
 from ruleweir.adapters.store import changes
-from ruleweir.model import Change, DeadLetter, Run, RunIds, RunStatus, Stage
+from ruleweir.model import Change, DeadLetter, Run, RunIds, RunStatus, Stage, envelope
 from ruleweir.rules.files import load_document
 
 YEARLY = {"trigger": "cron", "cron": "0 0 1 1 *"}

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from benchmarks.clients import cpu_seconds, drain_with_ruleweir, peak_megabytes, script
 from benchmarks.history import YEARLY, fill_store, median_ms
-from ruleweir import envelope
 from ruleweir.adapters.spool.spool import DiskSpool
 from ruleweir.adapters.state import StateDirectory
-from ruleweir.model import Group
+from ruleweir.model import Group, envelope
 from ruleweir.service import open_service
 from tests.support.engine import EngineProcess, cli
 from tests.support.rabbit import start_rabbit

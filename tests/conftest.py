@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ruleweir.runtime import live_rule
 from tests.support import sinks
 from tests.support.cluster import Cluster
 from tests.support.engine import EngineProcess
@@ -13,6 +14,9 @@ from tests.support.probe import Probe
 from tests.support.proxy import Proxy
 from tests.support.rabbit import OPTION_HELP, choose_rabbit, start_rabbit
 from tests.support.s3 import S3
+from tests.support.simulation import Simulation
+
+pytest_plugins = ["tests.support.targets"]
 
 # Without these, the AWS SDK would look for credentials and a region beyond this machine.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
@@ -136,3 +140,14 @@ def cluster(tmp_path, rabbit, postgres):
     nodes.close()
     for node in nodes:
         assert not node.events("engine.crashed"), node.log
+
+
+@pytest.fixture(params=["steady", "restarting", "on PostgreSQL"])
+async def sim(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(live_rule, "_RUN_GRACE_SECONDS", 0)
+    store = "PostgreSQL" in request.param and request.getfixturevalue("postgres").new_database()
+    simulation = Simulation(tmp_path, restarts=request.param == "restarting", store=store or "")
+    await simulation.start()
+    yield simulation
+    await simulation.stop()
+    simulation.service.store.close()

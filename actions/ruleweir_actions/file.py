@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Annotated, Literal
 
 from ruleweir.action import Batch, Context, Prepared, choice
-from ruleweir_actions.files.action import FileWritingAction
-from ruleweir_actions.files.settings import FileSettings
 from ruleweir_actions.json_lines import json_lines
+from ruleweir_actions.storage.action import FileWritingAction
+from ruleweir_actions.storage.settings import FileSettings
 
 
 class JsonLinesSettings(FileSettings):

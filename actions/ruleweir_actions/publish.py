@@ -12,11 +12,11 @@ from ruleweir.action import (
     AmqpName,
     BadMessage,
     Batch,
+    BatchProgress,
     Chunk,
     Context,
     NeedsAttention,
     Outgoing,
-    Progress,
     Result,
     Resumable,
     Route,
@@ -93,7 +93,7 @@ class PublishAction(Action[PublishSettings]):
             )
 
     def _forwarded(
-        self, context: Context, scope: Scope, chunk: Chunk, progress: Progress
+        self, context: Context, scope: Scope, chunk: Chunk, progress: BatchProgress
     ) -> tuple[int, list[Outgoing]]:
         messages, topic = [], self.settings.topic
         for message in chunk:

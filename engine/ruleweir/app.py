@@ -15,13 +15,13 @@ from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
 from ruleweir.core.routing import EVENTS_EXCHANGE
 from ruleweir.model import Node, Share, Worker
-from ruleweir.ports import Broker, Clock
+from ruleweir.model.ports import Broker, Clock
 from ruleweir.rules.loops import save_events_exchange
-from ruleweir.runtime.directory import RulesDirectory
-from ruleweir.runtime.leftovers import Leftovers
-from ruleweir.runtime.outbox import relay_events
-from ruleweir.runtime.report_queue import take_reports
-from ruleweir.runtime.retention import Retention, forget_old_history
+from ruleweir.runtime.cluster.directory import RulesDirectory
+from ruleweir.runtime.cluster.leftovers import Leftovers
+from ruleweir.runtime.runs.history import Retention, forget_old_history
+from ruleweir.runtime.scheduling.outbox import relay_events
+from ruleweir.runtime.scheduling.report_queue import take_reports
 from ruleweir.runtime.services import Services
 from ruleweir.runtime.supervisor import Supervisor
 from ruleweir.service import Service

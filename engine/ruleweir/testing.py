@@ -15,7 +15,7 @@ import msgspec
 
 from ruleweir.action import Action, Batch, Bodies, Context, Result
 from ruleweir.adapters.memory import MemoryBroker
-from ruleweir.offline import Outcome, run_offline
+from ruleweir.local.offline import Outcome, run_offline
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import choose_rule, load_document, load_file
 

@@ -1,16 +1,16 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from ruleweir.service import open_service
+from tests.support import ROOT
 from tests.support.rules import query
 
 
 @pytest.mark.timeout(600)
 def test_a_kill_at_each_step_of_a_commit_a_rewrite_and_a_compaction_leaves_each_row_once(tmp_path):
-    script = Path(__file__).parents[1] / "plugin" / "crashing_files.py"
+    script = ROOT / "tests" / "plugin" / "crashing_files.py"
     subprocess.run([sys.executable, script, tmp_path], check=True)
     homes = list(tmp_path.iterdir())
     assert len(homes) > 60

@@ -11,11 +11,12 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from ruleweir.values import parse_duration
+from ruleweir.language.fields import parse_duration
+from tests.support import ROOT
 from tests.support.engine import RULEWEIR, cli
 from tests.support.rules import rule
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 IMAGE_SETTINGS = dict(re.findall(r"(RULEWEIR_\w+)=(\S+)", DOCKERFILE))
 MANIFESTS = sorted((DEPLOY / "kubernetes").glob("*.yaml"))

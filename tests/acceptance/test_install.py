@@ -3,14 +3,12 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support import ROOT
 from tests.support.engine import cli
 from tests.support.rules import numbered, numbers_in, parquet, rule
-
-ROOT = Path(__file__).parents[2]
 
 
 def wheel(scratch):

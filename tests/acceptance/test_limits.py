@@ -30,7 +30,7 @@ print(run_action("ParquetAction", {"url": "out"}, batch).rejected)
 SELECTED = """
 import gzip
 from ruleweir.rules.actions import ActionSpec
-from ruleweir.runtime.views import split
+from ruleweir.runtime.runs.views import split
 from ruleweir.testing import Bodies
 select = {"k" * 100: "body.text"}
 spec = ActionSpec.model_validate({"type": "LogAction", "select": select})

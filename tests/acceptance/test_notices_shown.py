@@ -5,8 +5,8 @@ import os
 
 from playwright.sync_api import expect
 
+from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import ENGINE
-from ruleweir.notices import NoticeBoard
 from ruleweir.service import open_service
 from tests.support.browser import Console, chromium
 from tests.support.engine import cli

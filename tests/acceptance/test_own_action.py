@@ -3,11 +3,11 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
+from tests.support import ROOT
 from tests.support.rules import rule
 
-MANUAL = Path(__file__).parents[2] / "docs" / "writing-actions.md"
+MANUAL = ROOT / "docs" / "writing-actions.md"
 
 
 def test_the_manuals_action_works_as_written(engine, rabbit, name, tmp_path):

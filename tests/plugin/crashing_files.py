@@ -19,8 +19,8 @@ from ruleweir.adapters.store import changes
 from ruleweir.adapters.store.store import SqlStore
 from ruleweir.app import Settings, running
 from ruleweir.service import open_service
-from ruleweir_actions.files.local import LocalFiles
 from ruleweir_actions.parquet import action, upkeep, writing  # noqa: F401
+from ruleweir_actions.storage.local import LocalFiles
 
 
 def bodies(start, half):

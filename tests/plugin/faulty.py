@@ -12,7 +12,6 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ruleweir import envelope
 from ruleweir.adapters.rabbitmq.session import RabbitSession
 from ruleweir.adapters.spool.spool import DiskSpool
 from ruleweir.adapters.store import changes
@@ -20,7 +19,8 @@ from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.store import SqlStore
 from ruleweir.cli import main
 from ruleweir.core.agenda import Agenda
-from ruleweir_actions.files.action import FileWritingAction
+from ruleweir.model import envelope
+from ruleweir_actions.storage.action import FileWritingAction
 
 FAULTS = Path(os.environ["FAULTS"])
 read = {}

@@ -19,13 +19,13 @@ from ruleweir.action import (
     Result,
 )
 from ruleweir.records.schema.columns import Column
-from ruleweir_actions.files.action import Draft, FileWritingAction, Plan
 from ruleweir_actions.parquet.settings import ParquetSettings
+from ruleweir_actions.storage.action import CommitPlan, Draft, FileWritingAction
 
 if TYPE_CHECKING:
     from ruleweir.records.decoder import Decoding
-    from ruleweir_actions.parquet.rewriting import Rewriter
-    from ruleweir_actions.parquet.upkeep import Upkeep
+    from ruleweir_actions.parquet.maintenance.rewriting import Rewriter
+    from ruleweir_actions.parquet.maintenance.upkeep import Upkeep
 
 
 class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
@@ -36,7 +36,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         from ruleweir.records.decoder import Decoder
         from ruleweir_actions.parquet.announcing import Announcer
         from ruleweir_actions.parquet.dataset import StoredSchema
-        from ruleweir_actions.parquet.encoder import Encoder
+        from ruleweir_actions.parquet.encode.encoder import Encoder
 
         super().__init__(settings)
         self._schema = StoredSchema(self.location, self.files)
@@ -79,12 +79,12 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 )
 
     def commit(self, context: Context, data: Any) -> Result | Prepared:
-        plan = data if isinstance(data, Plan) else msgspec.convert(data, Plan)
+        plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
         if plan.notes["widenings"] > self._rewritten:
             self._widen_first_files(context, plan)
         return super().commit(context, plan)
 
-    def committed(self, context: Context, plan: Plan, result: Result) -> Result:
+    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
         if self._schema.load(context.state).stored.widenings != plan.notes["widenings"]:
             # It was prepared with earlier types, and may now be the first in its directory.
             self._schema.note_outdated_file(context.state)
@@ -188,7 +188,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         drafts = [draft for write in writes if not write.cancelled() for draft in write.result()]
         return drafts, {"latest": sorter.latest, "unknown": sorted(sorter.unknown)}
 
-    def _widen_first_files(self, context: Context, plan: Plan) -> None:
+    def _widen_first_files(self, context: Context, plan: CommitPlan) -> None:
         rewriter, widenings = self._rewriter(context), plan.notes["widenings"]
         if not rewriter.is_due:
             self._rewritten, self._begun = widenings, set()
@@ -198,12 +198,12 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         self._begun |= due
 
     def _rewriter(self, context: Context) -> "Rewriter":
-        from ruleweir_actions.parquet.rewriting import Rewriter
+        from ruleweir_actions.parquet.maintenance.rewriting import Rewriter
 
         return Rewriter(self, self._schema, self._encoder, context)
 
     def _upkeep(self, context: Context) -> "Upkeep":
-        from ruleweir_actions.parquet.upkeep import Upkeep
+        from ruleweir_actions.parquet.maintenance.upkeep import Upkeep
 
         return Upkeep(self, self._schema, self._encoder, context)
 
@@ -213,7 +213,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return layout.stored.root
 
 
-def _directories_above(plan: Plan) -> set[str]:
+def _directories_above(plan: CommitPlan) -> set[str]:
     """Every directory from which a query could reach the plan's files."""
     paths = [draft.directory.split("/") for draft in plan.drafts]
     return {"/".join(steps[:depth]) for steps in paths for depth in range(len(steps) + 1)}

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from ruleweir.action import Context, Partition, Result
-from ruleweir_actions.files.action import FileWritingAction
 from ruleweir_actions.parquet import completion
 from ruleweir_actions.parquet.settings import ParquetSettings
+from ruleweir_actions.storage.action import FileWritingAction
 
 
 class Announcer:
@@ -67,9 +67,9 @@ class Announcer:
         ]
         return Result(partitions=partitions, saves=saves)
 
-    def _progress(self, context: Context) -> completion.Progress:
+    def _progress(self, context: Context) -> completion.CompletionState:
         return msgspec.convert(
-            context.state.load(self._key("progress", context))[1] or {}, completion.Progress
+            context.state.load(self._key("progress", context))[1] or {}, completion.CompletionState
         )
 
     def _key(self, kind: str, context: Context, *more: str) -> str:

@@ -8,7 +8,7 @@ import msgspec
 _MOST_CLAIMS = 200
 
 
-class Progress(msgspec.Struct):
+class CompletionState(msgspec.Struct):
     """How far one rule's time partitions have got."""
 
     mark: int = 0
@@ -25,8 +25,8 @@ class Raised(NamedTuple):
 
 
 def after_commit(
-    progress: Progress, written: Mapping[str, int], reached: int | None, lateness: int
-) -> tuple[Progress, list[Raised]]:
+    progress: CompletionState, written: Mapping[str, int], reached: int | None, lateness: int
+) -> tuple[CompletionState, list[Raised]]:
     """`reached` is the latest time in the batch, or None while an earlier batch is unwritten."""
     late = {
         name
@@ -38,12 +38,12 @@ def after_commit(
     complete = {name for name, end in still_open.items() if end + lateness <= mark}
     raised = [Raised(name, name in late) for name in sorted(late | complete)]
     still_open = {name: end for name, end in still_open.items() if name not in complete}
-    return Progress(mark, still_open, progress.claims), raised
+    return CompletionState(mark, still_open, progress.claims), raised
 
 
 def vouched(
-    progress: Progress, reached: int | None, now: int, settled_until: int | None
-) -> tuple[Progress, int | None]:
+    progress: CompletionState, reached: int | None, now: int, settled_until: int | None
+) -> tuple[CompletionState, int | None]:
     """A time counts as reached once all that others had taken by then is written too."""
     claims = progress.claims
     if reached is not None and reached > max([progress.mark, *(mark for _, mark in claims)]):
@@ -53,7 +53,9 @@ def vouched(
     return rest, max((mark for _, mark in due), default=None)
 
 
-def while_idle(progress: Progress, now: int, lateness: int) -> tuple[Progress, list[Raised]]:
+def while_idle(
+    progress: CompletionState, now: int, lateness: int
+) -> tuple[CompletionState, list[Raised]]:
     """The clock moves the mark only as far as it takes to complete what is open."""
     due = [end + lateness for end in progress.open.values() if end + lateness <= now]
     return after_commit(progress, {}, max(due, default=None), lateness)

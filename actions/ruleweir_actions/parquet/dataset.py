@@ -10,10 +10,10 @@ from ruleweir.action import NeedsAttention, SharedState, Unavailable
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema.columns import Column, Schema
 from ruleweir.records.schema.declared import declare
-from ruleweir_actions.files.filesystem import FileSystem
-from ruleweir_actions.files.location import Location
 from ruleweir_actions.parquet.reconciling import Agreement, sample
 from ruleweir_actions.parquet.stored_files import data_files
+from ruleweir_actions.storage.filesystem import FileSystem
+from ruleweir_actions.storage.location import Location
 
 # Any batch can find its schema outdated, by the time it saves or commits. Starting from one that
 # was read this recently spares a busy rule half of its reads from the store, and most of its looks

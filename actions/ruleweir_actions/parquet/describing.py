@@ -12,8 +12,8 @@ from ruleweir.action import ColumnInfo, NeedsAttention
 from ruleweir.records.partitioning.spec import NULL, Part
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
 from ruleweir.records.schema.columns import RESCUED, UNWRITTEN, Column, quoted
-from ruleweir_actions.files.filesystem import FileSystem
 from ruleweir_actions.parquet.stored_files import batches, data_files, open_parquet
+from ruleweir_actions.storage.filesystem import FileSystem
 
 _MOST_BYTES = 128 * 2**20
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from ruleweir.action import NeedsAttention
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import EXACT, RESCUED, Column
-from ruleweir_actions.files.filesystem import Entry, FileSystem
 from ruleweir_actions.parquet.stored_files import mark_of, open_parquet, ours, visible
+from ruleweir_actions.storage.filesystem import Entry, FileSystem
 
 _FILES_SAMPLED = 100
 

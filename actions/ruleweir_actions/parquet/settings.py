@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ruleweir.action import Duration, Whole, choice, fault
 from ruleweir.records.settings import RowSettings
-from ruleweir_actions.files.settings import FileSettings
+from ruleweir_actions.storage.settings import FileSettings
 
 Codec = Literal["GZIP", "SNAPPY", "ZSTD", "LZ4", "BROTLI", "UNCOMPRESSED"]
 _LEVELS = {"GZIP": (1, 9), "ZSTD": (1, 22), "LZ4": (1, 12), "BROTLI": (0, 11)}

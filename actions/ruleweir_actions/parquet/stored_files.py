@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
-from ruleweir_actions.files.filesystem import Entry, FileSystem
+from ruleweir_actions.storage.filesystem import Entry, FileSystem
 
 _MARK = b"ruleweir"
 _WHOLE_BELOW = 256 * 1024

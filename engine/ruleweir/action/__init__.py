@@ -19,21 +19,12 @@ from ruleweir.action.context import (
     Prepared,
     Publisher,
     Result,
-    SharedState,
 )
 from ruleweir.action.notices import Notices
-from ruleweir.action.progress import Progress, Resumable
-from ruleweir.envelope import forwarded_properties, json_properties
-from ruleweir.environment import mask
+from ruleweir.action.progress import BatchProgress, Resumable
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable, describe
-from ruleweir.expressions import MESSAGE_NAMES, Scope, path_expression
-from ruleweir.json_text import as_key, write_json
-from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis, with_hops
-from ruleweir.records.encodings import unzip, unzipped
-from ruleweir.records.messages import read_json, scope_reader
-from ruleweir.templates import Template, as_text, in_json, in_line, in_url, required
-from ruleweir.tolerant import fault, refuse, shown, suggest
-from ruleweir.values import (
+from ruleweir.language.expressions import MESSAGE_NAMES, Scope, path_expression
+from ruleweir.language.fields import (
     AmqpName,
     Count,
     Duration,
@@ -46,6 +37,15 @@ from ruleweir.values import (
     choice,
     from_iso,
 )
+from ruleweir.language.json_text import as_key, write_json
+from ruleweir.language.rule_model import fault, refuse, shown, suggest
+from ruleweir.language.secrets import mask
+from ruleweir.language.templates import Template, as_text, in_json, in_line, in_url, required
+from ruleweir.model import Chunk, Event, Message, Outgoing, rule_key, to_iso, to_millis, with_hops
+from ruleweir.model.envelope import forwarded_properties, json_properties
+from ruleweir.model.ports import SharedState
+from ruleweir.records.encodings import unzip, unzipped
+from ruleweir.records.messages import read_json, scope_reader
 
 __all__ = [
     "MESSAGE_NAMES",
@@ -54,6 +54,7 @@ __all__ = [
     "AmqpName",
     "BadMessage",
     "Batch",
+    "BatchProgress",
     "Bodies",
     "Cancelled",
     "Chunk",
@@ -73,7 +74,6 @@ __all__ = [
     "Partition",
     "PositiveDuration",
     "Prepared",
-    "Progress",
     "Publisher",
     "Result",
     "Resumable",

@@ -11,12 +11,12 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from ruleweir.action.batch import Batch
 from ruleweir.action.context import Context, Prepared, Result
 from ruleweir.action.progress import Resumable
-from ruleweir.json_text import write_json
-from ruleweir.templates import Template
-from ruleweir.tolerant import Tolerant
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import RuleModel
+from ruleweir.language.templates import Template
 
 
-class ActionSettings(Tolerant):
+class ActionSettings(RuleModel):
     """An action's parameters. The field `file_name` is written `fileName` in a rule."""
 
 

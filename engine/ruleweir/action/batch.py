@@ -5,9 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ruleweir import envelope
-from ruleweir.json_text import write_json
-from ruleweir.model import Chunk, Message
+from ruleweir.language.json_text import write_json
+from ruleweir.model import Chunk, Message, envelope
 
 
 class Batch(ABC):

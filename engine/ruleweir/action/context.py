@@ -7,29 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import IO, Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
 
 from ruleweir.action.notices import MemoryNotices, Notices
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Event, Outgoing, rule_key
-
-
-class SharedState(Protocol):
-    """Durable JSON values that all rules share. The calls block."""
-
-    def load(self, key: str) -> tuple[int, Any]:
-        """The version and the value; `(0, None)` if there is none."""
-
-    def save(self, key: str, version: int, value: Any) -> bool:
-        """Store the successor of `version`. False if someone else did so first."""
-
-    def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
-        """Held by one thread of one process at a time. A crash releases it."""
-
-    def scratch(self) -> IO[bytes]:
-        """A temporary file on the state directory's disk. It is gone once it is closed."""
+from ruleweir.model.ports import SharedState
 
 
 class Publisher(Protocol):

@@ -3,7 +3,7 @@
 import threading
 from typing import Protocol
 
-from ruleweir.environment import mask
+from ruleweir.language.secrets import mask
 
 
 class Notices(Protocol):

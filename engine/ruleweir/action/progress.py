@@ -13,7 +13,7 @@ _MOST_TEXTS = 100
 _MOST_UNFINISHED = 1000
 
 
-class Progress:
+class BatchProgress:
     """How far an attempt has got through its batch."""
 
     def __init__(self) -> None:
@@ -40,11 +40,11 @@ class Resumable:
     """Lets a retry go on where the last attempt failed. A restart begins the batch again."""
 
     def __init__(self) -> None:
-        self._unfinished: dict[str, Progress] = {}
+        self._unfinished: dict[str, BatchProgress] = {}
 
     @contextmanager
-    def progress(self, context: Context) -> Iterator[Progress]:
-        progress = self._unfinished.pop(context.idempotency_key, None) or Progress()
+    def progress(self, context: Context) -> Iterator[BatchProgress]:
+        progress = self._unfinished.pop(context.idempotency_key, None) or BatchProgress()
         try:
             yield progress
         except BaseException:

@@ -6,11 +6,10 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import count
 
-from ruleweir import envelope
 from ruleweir.core.routing import routes
 from ruleweir.errors import NeedsAttention
-from ruleweir.model import Binding, Group, Outgoing, Topology
-from ruleweir.ports import PREFETCH
+from ruleweir.model import Binding, Group, Outgoing, Topology, envelope
+from ruleweir.model.ports import PREFETCH
 
 _LONGEST_QUEUE = 50_000
 

@@ -5,7 +5,7 @@ The text is written here, since prometheus_client is slow over tens of thousands
 
 from collections.abc import Iterator
 
-from ruleweir.adapters.store.rules import Standing
+from ruleweir.adapters.store.rules import RuleSnapshot
 from ruleweir.app import Engine
 from ruleweir.replies import RuleStatus
 
@@ -76,7 +76,7 @@ def _head(name: str, kind: str, text: str) -> str:
     return f"# HELP ruleweir_{name} {text}\n# TYPE ruleweir_{name} {kind}\n"
 
 
-def _figures(standing: Standing, books: RuleStatus, now: int) -> dict[str, float]:
+def _figures(standing: RuleSnapshot, books: RuleStatus, now: int) -> dict[str, float]:
     """A rule that never had an input has no series about messages."""
     progress, gauges = standing.progress, [seat.gauge for seat in standing.seats]
     figures: dict[str, float] = {

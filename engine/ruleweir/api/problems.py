@@ -8,8 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from ruleweir import log
-from ruleweir.environment import mask
 from ruleweir.errors import PROBLEMS, InvalidRule, RuleweirError, describe
+from ruleweir.language.secrets import mask
 from ruleweir.replies import FaultView, Problem
 
 MEDIA_TYPE = "application/problem+json"

@@ -10,8 +10,8 @@ from ruleweir.api.backlog import Backlog
 from ruleweir.api.operations import Limit, Name, Operations
 from ruleweir.api.problems import fault_views
 from ruleweir.errors import InvalidRule
+from ruleweir.local.rehearsal import rehearse_apart
 from ruleweir.model import StoredRule
-from ruleweir.rehearsal import rehearse_apart
 from ruleweir.replies import (
     ActionView,
     Applied,

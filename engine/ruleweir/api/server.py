@@ -13,7 +13,7 @@ from fastapi import FastAPI
 from ruleweir.api.backlog import Backlog
 from ruleweir.api.console import add_console
 from ruleweir.api.data import add_datasets, add_letters
-from ruleweir.api.gate import Gate
+from ruleweir.api.guard import RequestGuard
 from ruleweir.api.health import add_health
 from ruleweir.api.operations import Operations
 from ruleweir.api.problems import explain_errors
@@ -81,7 +81,7 @@ async def serving(
     )
     app = build_app(engine, settings, lambda: server.should_exit)
     config = uvicorn.Config(
-        Gate(app, on_loopback=address.is_loopback),
+        RequestGuard(app, on_loopback=address.is_loopback),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -10,8 +10,8 @@ from importlib import import_module
 import click
 
 from ruleweir.cli.group import Group
-from ruleweir.environment import mask
 from ruleweir.errors import RuleweirError
+from ruleweir.language.secrets import mask
 
 _COMMANDS = {
     "run": "run.run",

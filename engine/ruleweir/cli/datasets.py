@@ -108,7 +108,7 @@ def compact(
     rule: str, partitions: tuple[str, ...], target_size: str, name: str, state: Path, server: str
 ) -> None:
     """Merge the small files that a rule has written, whether or not the engine is up."""
-    from ruleweir.values import parse_size
+    from ruleweir.language.fields import parse_size
 
     size = parsed("--target-size", parse_size, target_size)
     with service_at(state, server) as service, _changing_files("Compacting", server) as watching:

@@ -60,8 +60,8 @@ def _write_files(out: Path | None, messages: int) -> None:
     from rich.progress import MofNCompleteColumn, Progress
 
     from ruleweir import log
-    from ruleweir.offline import run_offline
-    from ruleweir.rehearsal import first_rows
+    from ruleweir.local.offline import run_offline
+    from ruleweir.local.rehearsal import first_rows
 
     log.configure("critical", as_json=False)
     directory = (out or Path(tempfile.mkdtemp(prefix="ruleweir-demo-"))).absolute()

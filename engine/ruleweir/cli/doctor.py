@@ -74,7 +74,7 @@ def doctor(
     from ruleweir import log
     from ruleweir.adapters.rabbitmq.broker import parse_addresses
     from ruleweir.doctor import Setup, examine
-    from ruleweir.values import parse_duration, parse_size
+    from ruleweir.language.fields import parse_duration, parse_size
 
     log.configure("error", as_json=False)
     setup = Setup(

@@ -16,9 +16,9 @@ from ruleweir.adapters.memory import RoutingBroker
 from ruleweir.api.server import listen, serving
 from ruleweir.app import Settings, running
 from ruleweir.cli.access import open_in_browser
-from ruleweir.cli.demo_shop import RULES, Shop
+from ruleweir.local.demo_shop import RULES, Shop
 from ruleweir.rules.files import load_document
-from ruleweir.runtime.retention import Retention
+from ruleweir.runtime.runs.history import Retention
 from ruleweir.service import open_service
 from ruleweir.service.tokens import digest
 

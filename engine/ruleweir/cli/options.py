@@ -78,7 +78,7 @@ def parsed(option: str, parse: Callable[[str], T], text: str) -> T:
 def seconds_in(timeout: str) -> float | None:
     if not timeout:
         return None
-    from ruleweir.values import parse_duration
+    from ruleweir.language.fields import parse_duration
 
     written = f"{timeout}s" if timeout.isdigit() else timeout
     return parsed("--timeout", parse_duration, written) / 1000

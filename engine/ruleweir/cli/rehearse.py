@@ -19,7 +19,7 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
     from rich.console import Console
 
     from ruleweir import log
-    from ruleweir.rehearsal import STAND_IN, harmless, rehearse
+    from ruleweir.local.rehearsal import STAND_IN, harmless, rehearse
     from ruleweir.rules.files import choose_rule, load_file
 
     log.configure("critical", as_json=False)

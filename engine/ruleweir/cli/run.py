@@ -131,8 +131,8 @@ def run(
     from ruleweir import log
     from ruleweir.app import Settings
     from ruleweir.cli.serve import serve
-    from ruleweir.runtime.retention import Retention
-    from ruleweir.values import parse_duration, parse_size
+    from ruleweir.language.fields import parse_duration, parse_size
+    from ruleweir.runtime.runs.history import Retention
 
     log.configure(log_level, as_json=log_format is LogFormat.JSON)
     settings = Settings(

@@ -21,7 +21,7 @@ from ruleweir.cli.tuning import return_free_memory, tune_process
 from ruleweir.errors import LeaseLost, NotFound, RuleweirError, describe
 from ruleweir.model import Share
 from ruleweir.service import open_service
-from ruleweir.service.books import Holding
+from ruleweir.service.status import NodeBacklog
 
 _STOP_SECONDS = 9
 
@@ -51,11 +51,11 @@ def serve(
         keep_running(processes, work) if may_lose_lease or processes > 1 else work(Share())
 
 
-def drain_node(state: Path, brokers: list[str], seconds: float | None) -> Holding:
+def drain_node(state: Path, brokers: list[str], seconds: float | None) -> NodeBacklog:
     """Returns what the node still holds."""
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
 
-    async def main() -> Holding:
+    async def main() -> NodeBacklog:
         async with AsyncExitStack() as stack:
             service, engine = stack.enter_context(open_service(state)), None
             service.state.drain_file.touch()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ruleweir.core.policies import Launch, PassOver, Policy, Situation, Wait
 from ruleweir.core.timetables.timetable import Once, Timetable
 from ruleweir.core.triggers import Leaf, Partitions, Trigger, is_met, leaves
-from ruleweir.model import Event, Given, Memory, Run, RunStatus, to_datetime
+from ruleweir.model import Event, Run, RunInput, RunStatus, TriggerState, to_datetime
 
 MISSED_AFTER = 60_000
 """A tick that the engine reaches later than this was missed, as if the engine had been down."""
@@ -20,12 +20,12 @@ _MADE_UP = ("catchUp", "backfill")
 
 
 @dataclass(frozen=True)
-class Plan:
+class SchedulePlan:
     digest: str
     """Of the trigger. While it stays the same, so does the rule's place in time."""
     trigger: Trigger
     policy: Policy
-    given: Given
+    given: RunInput
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Agenda:
     def __init__(
         self,
         rule: str,
-        memory: Memory,
+        memory: TriggerState,
         gathered: Iterable[Event],
         waiting: Iterable[Run],
         new_id: Callable[[], str],
@@ -50,7 +50,7 @@ class Agenda:
         self.gathered = list(gathered)
         """The events that the next run gets. The list is only appended to, or replaced."""
         self.waiting = deque(waiting)
-        self.plan: Plan | None = None
+        self.plan: SchedulePlan | None = None
         self._new_id = new_id
         self._leaves: list[Leaf] = []
         self._clocks: list[tuple[int, Timetable]] = []
@@ -58,7 +58,7 @@ class Agenda:
         self._review_at: int | None = None
 
     def follow(
-        self, plan: Plan, version: int, changed_at: int, running_since: int, now: int
+        self, plan: SchedulePlan, version: int, changed_at: int, running_since: int, now: int
     ) -> None:
         """Take up a running rule, perhaps edited or resumed since it was last seen."""
         memory, since = self.memory, max(changed_at, running_since)
@@ -93,7 +93,7 @@ class Agenda:
         """Drop what waits. Its partitions are kept, and still count."""
         memory = self.memory
         if memory.partly_met:
-            run = self._make("event", memory.tick or now, now, Given())
+            run = self._make("event", memory.tick or now, now, RunInput())
             self._pass_over(run, RunStatus.DROPPED, f"{reason} before its trigger was met", now)
             memory.hits = [hits * (at in memory.counting) for at, hits in enumerate(memory.hits)]
             memory.partly_met, memory.tick = False, None
@@ -104,7 +104,7 @@ class Agenda:
 
     def forget(self) -> None:
         """The rule is deleted. One that takes its name begins afresh."""
-        self.memory, self.gathered = Memory(last_tick=self.memory.last_tick), []
+        self.memory, self.gathered = TriggerState(last_tick=self.memory.last_tick), []
 
     def tick(self, now: int, up_since: int) -> None:
         """Take the ticks that are due, up to the first that fires. `wake_at` tells if more are."""
@@ -135,7 +135,7 @@ class Agenda:
             self.gathered.append(event)
             self._fire_if_met("event", event.at, now)
 
-    def trigger(self, run_id: str, given: Given, now: int) -> None:
+    def trigger(self, run_id: str, given: RunInput, now: int) -> None:
         """A run at once, whatever the policies say. The schedule does not move."""
         self._launch(self._make("manual", now, now, given, run_id), now)
 
@@ -271,7 +271,7 @@ class Agenda:
     def _is_one_clock(self) -> bool:
         return self.plan is not None and isinstance(self.plan.trigger, Timetable)
 
-    def _make(self, cause: str, at: int, now: int, given: Given, run_id: str = "") -> Run:
+    def _make(self, cause: str, at: int, now: int, given: RunInput, run_id: str = "") -> Run:
         run = Run(
             run_id or self._new_id(), self.rule, cause, at, RunStatus.WAITING, now, given=given
         )
@@ -298,7 +298,7 @@ class Agenda:
         self, first: int, last: int | None, reason: str, now: int, *, unique: bool = True
     ) -> None:
         """One record for a stretch of ticks, which may be millions."""
-        run = self._make("tick", first, now, Given())
+        run = self._make("tick", first, now, RunInput())
         if last is not None and last > first:
             run = replace(run, through=last)
             reason += f": this tick and all until {to_datetime(last):%Y-%m-%d %H:%M:%S} UTC"
@@ -307,7 +307,9 @@ class Agenda:
 
     def _pass_over(self, run: Run, status: RunStatus, reason: str, now: int) -> None:
         self._note(
-            replace(run, status=status, reason=reason, open=False, finished_at=now, given=Given())
+            replace(
+                run, status=status, reason=reason, open=False, finished_at=now, given=RunInput()
+            )
         )
         self.inherit(run)
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from ruleweir.core.timetables import words
 from ruleweir.core.timetables.wall_clock import WallClock
+from ruleweir.language.fields import format_duration
 from ruleweir.model import RunStatus, to_datetime
-from ruleweir.values import format_duration
 
 Overlap = Literal["skip", "queue", "replace", "allow"]
 CatchUp = Literal["none", "one", "all"]

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ruleweir.environment import mask
 from ruleweir.errors import RuleweirError, Unavailable, describe
+from ruleweir.language.secrets import mask
 
 T = TypeVar("T")
 _AT_ONCE = 16

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.doctor.findings import Finding
-from ruleweir.environment import mask
 from ruleweir.errors import InvalidRule, NotFound
+from ruleweir.language.secrets import mask
 from ruleweir.model import ENGINE, Lifecycle, StoredRule
 from ruleweir.rules.files import check_paths, load_document, rule_files
 from ruleweir.rules.queues import UNREAD, queues_of, unread

@@ -4,7 +4,7 @@ from yarl import URL
 
 from ruleweir.adapters.rabbitmq.broker import RabbitBroker
 from ruleweir.doctor.findings import Finding
-from ruleweir.environment import mask
+from ruleweir.language.secrets import mask
 from ruleweir.rules.queues import describe_unread
 
 

@@ -12,7 +12,7 @@ REPORTS = ""
 """The key under which refused reports are dead letters. No rule can have it."""
 
 
-class Scope(NamedTuple):
+class ProgramScope(NamedTuple):
     namespace: str = ""
     application: str = ""
     version: str = ""
@@ -98,7 +98,7 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
         return fields | about
 
 
-class Given(Struct, frozen=True, omit_defaults=True):
+class RunInput(Struct, frozen=True, omit_defaults=True):
     """What a triggered run hands to its actions."""
 
     payload: Any = None
@@ -118,10 +118,10 @@ class Given(Struct, frozen=True, omit_defaults=True):
         return self.payload
 
 
-NOTHING_GIVEN = Given()
+NO_INPUT = RunInput()
 
 
-class Memory(Struct, omit_defaults=True):
+class TriggerState(Struct, omit_defaults=True):
     """Where a rule's trigger stands. The lists have an entry for each of its leaves."""
 
     digest: str = ""

@@ -12,7 +12,7 @@ OUTBOX = ""
 """The lease to publish events. No rule can have this key."""
 
 
-class Seat(NamedTuple):
+class ShardId(NamedTuple):
     """Where one spool of a rule is."""
 
     node: str
@@ -37,7 +37,7 @@ class Node(Struct, frozen=True):
     """It last ended by choice, so what the store says of its spools is exact."""
 
 
-class Offer(Struct, frozen=True, omit_defaults=True):
+class WorkerStatus(Struct, frozen=True, omit_defaults=True):
     """What a worker tells the others of itself."""
 
     started: bool = False
@@ -54,7 +54,7 @@ class Worker(Struct, frozen=True):
     node: str
     share: Share
     seen_at: int = 0
-    offer: Offer = Offer()
+    offer: WorkerStatus = WorkerStatus()
 
     def is_alive(self, now: int) -> bool:
         """Whether its lease still holds, by the store's clock."""

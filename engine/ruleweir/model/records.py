@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from ruleweir.model.events import NOTHING_GIVEN, Event, Given, Memory, Subject
+from ruleweir.model.events import NO_INPUT, Event, RunInput, Subject, TriggerState
 from ruleweir.model.messages import Position
-from ruleweir.model.nodes import Gauge, Offer
+from ruleweir.model.nodes import Gauge, WorkerStatus
 from ruleweir.model.refusals import Refusal, note_of
 from ruleweir.model.stamps import rule_key
 
@@ -88,7 +88,7 @@ class StoredRule(Struct, frozen=True):
         return structs.replace(new, running_since=now) if started else new
 
 
-class Progress(Struct, frozen=True):
+class Counters(Struct, frozen=True):
     """A rule's running totals in the store. In a `Change`, what to add to them."""
 
     rule: str
@@ -113,7 +113,7 @@ class Progress(Struct, frozen=True):
     late_ms: int = 0
 
 
-COUNTERS = Progress.__struct_fields__[2:]
+COUNTERS = Counters.__struct_fields__[2:]
 
 
 class SpoolTotals(NamedTuple):
@@ -182,7 +182,7 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     """The tick that this run stands for. The store allows no second run for it."""
     through: int | None = None
     """The last tick of a stretch that was skipped."""
-    given: Given = NOTHING_GIVEN
+    given: RunInput = NO_INPUT
     part: int = 0
     """Which batch of the payload the stages are about."""
     earlier: str = ""
@@ -265,7 +265,7 @@ class Change(Struct):
 
     new_runs: list[Run] = []
     runs: list[Run] = []
-    progress: list[Progress] = []
+    progress: list[Counters] = []
     dead_letters: list[Iterable[DeadLetter]] = []
     """Each can be read more than once, and is read as it is stored: there may be millions."""
     dead_letters_gone: list[int] = []
@@ -274,7 +274,7 @@ class Change(Struct):
     problems: dict[tuple[str, int], str] = {}
     """By rule and shard, the present trouble in plain words; empty when it is over."""
     gauges: dict[tuple[str, int], Gauge] = {}
-    beats: list[tuple[int, Offer | None]] = []
+    beats: list[tuple[int, WorkerStatus | None]] = []
     """When the worker read its gauges, and its offer if that has changed."""
     released: list[str] = []
     """Leases that are given up."""
@@ -307,17 +307,17 @@ class Change(Struct):
         return whole
 
 
-class Resting(NamedTuple):
+class StoredProgress(NamedTuple):
     """What a node needs from the store to take up one spool of a rule."""
 
     batched: int
     open_runs: list[Run]
 
 
-class Held(NamedTuple):
+class LeasedState(NamedTuple):
     """What comes with a rule's lease."""
 
-    memory: Memory
+    memory: TriggerState
     heard: int | None
     gathered: list[Event]
     open_runs: list[Run]

@@ -6,9 +6,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-from ruleweir import envelope
 from ruleweir.errors import BadMessage
-from ruleweir.model import Chunk
+from ruleweir.model import Chunk, envelope
 
 LARGEST_BODY = 64 * 2**20
 """Of one that is to be read. Passing a body on as it is has no limit of ours."""

@@ -7,10 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
-from ruleweir import envelope
 from ruleweir.errors import BadMessage
-from ruleweir.expressions import MESSAGE_NAMES, Scope
-from ruleweir.model import Chunk
+from ruleweir.language.expressions import MESSAGE_NAMES, Scope
+from ruleweir.model import Chunk, envelope
 from ruleweir.records.encodings import LARGEST_BODY, too_large, unzip
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
+from ruleweir.language.fields import OneOrMore, RulePath, choice
+from ruleweir.language.rule_model import RuleModel, fault
 from ruleweir.records.partitioning.spec import Parts
 from ruleweir.records.schema.columns import METADATA
 from ruleweir.records.schema.declared import read_declaration
-from ruleweir.tolerant import Tolerant, fault
-from ruleweir.values import OneOrMore, RulePath, choice
 
 if TYPE_CHECKING:
     from google.protobuf.descriptor import Descriptor
@@ -18,7 +18,7 @@ NewFields = Literal["add", "rescue", "reject"]
 Metadata = Literal["routingKey", "messageId", "headers", "arrivedAt"]
 
 
-class FormatSettings(Tolerant):
+class FormatSettings(RuleModel):
     """The format of the bodies, and the declared types of their fields."""
 
     verbatim: ClassVar = frozenset({"schema", "partitionBy"})

@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from ruleweir.action import ActionSettings
+from ruleweir.language.fields import Jmespath, PositiveDuration, Whole
+from ruleweir.language.rule_model import RuleModel, Written, fault, fold, look_up, refuse, suggest
 from ruleweir.rules.catalog import action_class, action_name
-from ruleweir.tolerant import Tolerant, Written, fault, fold, look_up, refuse, suggest
-from ruleweir.values import Jmespath, PositiveDuration, Whole
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
 _SELECTING = ("when", "select")
@@ -65,7 +65,7 @@ def _named(select: Any) -> Any:
     return named
 
 
-class ActionSpec(Tolerant):
+class ActionSpec(RuleModel):
     """An action and its parameters."""
 
     synonyms: ClassVar = {"parameters": "parameter"}

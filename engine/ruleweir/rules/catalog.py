@@ -6,7 +6,7 @@ from typing import Any
 
 from ruleweir.action import Action
 from ruleweir.errors import describe
-from ruleweir.tolerant import fold, shown, suggest
+from ruleweir.language.rule_model import fold, shown, suggest
 
 
 @cache

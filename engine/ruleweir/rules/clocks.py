@@ -12,9 +12,7 @@ from ruleweir.core.timetables.calendar import parse_calendar, parse_interval
 from ruleweir.core.timetables.cron import parse_cron
 from ruleweir.core.timetables.timetable import Every, Once, Ticks, Timetable
 from ruleweir.core.timetables.wall_clock import WallClock
-from ruleweir.model import Scope, to_millis
-from ruleweir.tolerant import Tolerant, fault, shown
-from ruleweir.values import (
+from ruleweir.language.fields import (
     Count,
     Duration,
     LocalTime,
@@ -24,6 +22,8 @@ from ruleweir.values import (
     parse_duration,
     parse_time,
 )
+from ruleweir.language.rule_model import RuleModel, fault, shown
+from ruleweir.model import ProgramScope, to_millis
 
 
 def _date(value: object) -> date:
@@ -56,7 +56,7 @@ def _good_interval(text: str) -> str:
 Date = Annotated[date, BeforeValidator(_date), WithJsonSchema({"type": "string"})]
 
 
-class ClockTrigger(Tolerant):
+class ClockTrigger(RuleModel):
     timezone: Zone = Field("", description="An IANA zone. The default is UTC.")
     start_at: LocalTime | None = Field(None, description="No tick comes before this.")
     end_at: LocalTime | None = Field(None, description="No tick comes after this.")
@@ -67,7 +67,7 @@ class ClockTrigger(Tolerant):
     def ticks(self, zone: ZoneInfo) -> Ticks:
         raise NotImplementedError
 
-    def build(self, scope: Scope, zone_name: str = "") -> Timetable:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Timetable:
         zone = ZoneInfo(self.timezone or zone_name or "UTC")
         return Timetable(
             self.ticks(zone),
@@ -80,7 +80,7 @@ class ClockTrigger(Tolerant):
         )
 
     def contradictions(self) -> list[InitErrorDetails]:
-        timetable = self.build(Scope())
+        timetable = self.build(ProgramScope())
         # With no start, the anchor is a moment that is yet to come. Any will do to find a tick.
         if timetable.next_after(-1, 0) is not None:
             return super().contradictions()

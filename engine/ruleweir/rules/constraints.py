@@ -11,9 +11,9 @@ from ruleweir.core import policies
 from ruleweir.core.timetables.calendar import parse_calendar
 from ruleweir.core.timetables.wall_clock import WallClock
 from ruleweir.core.timetables.words import clock
+from ruleweir.language.fields import Count, PositiveDuration, Zone, choice
+from ruleweir.language.rule_model import RuleModel, fault, shown
 from ruleweir.rules.variants import ChosenBy
-from ruleweir.tolerant import Tolerant, fault, shown
-from ruleweir.values import Count, PositiveDuration, Zone, choice
 
 
 def _second_of_day(value: object) -> int:
@@ -26,7 +26,7 @@ def _second_of_day(value: object) -> int:
 TimeOfDay = Annotated[int, BeforeValidator(_second_of_day), WithJsonSchema({"type": "string"})]
 
 
-class _Constraint(Tolerant):
+class _Constraint(RuleModel):
     if_not_met: (
         Annotated[Literal["wait", "abort"], choice("a response", "wait", "abort")] | None
     ) = None

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 
 from ruleweir.action import Context, Dataset
 from ruleweir.errors import NotFound, Refused
+from ruleweir.language.rule_model import shown
+from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import rule_key
-from ruleweir.notices import NoticeBoard
-from ruleweir.ports import Store
+from ruleweir.model.ports import Store
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.stored import rule_of
-from ruleweir.tolerant import shown
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ruleweir.core.triggers import Combination, Partitions, Status
-from ruleweir.model import PROGRAM_STATUSES, Scope, Subject, rule_key
+from ruleweir.language.fields import Count, OneOrMore, Word, Zone, choice
+from ruleweir.language.rule_model import RuleModel
+from ruleweir.model import PROGRAM_STATUSES, ProgramScope, Subject, rule_key
 from ruleweir.rules.clocks import CalendarTrigger, CronTrigger, EveryTrigger, OnceTrigger
 from ruleweir.rules.variants import choose
-from ruleweir.tolerant import Tolerant
-from ruleweir.values import Count, OneOrMore, Word, Zone, choice
 
 ProgramStatus = Annotated[
     Literal["INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED"],
@@ -19,7 +19,7 @@ _MOST_PARTS = 100
 _OWN = "The default is this rule's own. `*` matches any."
 
 
-class PartitionsTrigger(Tolerant):
+class PartitionsTrigger(RuleModel):
     verbatim: ClassVar = frozenset({"payload", "properties", "dataset", "namespace"})
 
     trigger: Annotated[Literal["partitions"], choice("a trigger", "partitions")]
@@ -27,13 +27,13 @@ class PartitionsTrigger(Tolerant):
     count: Count = Field(1, description="How many new partitions it takes.")
     namespace: str = Field("", description=_OWN)
 
-    def build(self, scope: Scope, zone_name: str = "") -> Partitions:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Partitions:
         namespace = self.namespace or scope.namespace
         return Partitions(Subject("partition", rule_key(self.dataset), namespace), self.count)
 
 
-class StatusTrigger(Tolerant):
-    verbatim: ClassVar = frozenset({"payload", "properties", "program", *Scope._fields})
+class StatusTrigger(RuleModel):
+    verbatim: ClassVar = frozenset({"payload", "properties", "program", *ProgramScope._fields})
 
     trigger: Annotated[Literal["status"], choice("a trigger", "status")]
     program: str = Field(description="A rule's name, or that of a program that reports.")
@@ -43,7 +43,7 @@ class StatusTrigger(Tolerant):
     version: Word = Field("", description=_OWN)
     program_type: str = Field("", description='Our own rules are of type "rule". Default: any.')
 
-    def build(self, scope: Scope, zone_name: str = "") -> Status:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Status:
         subject = Subject(
             "status",
             rule_key(self.program),
@@ -60,17 +60,17 @@ def _some(parts: tuple["Part", ...]) -> tuple["Part", ...]:
     return parts
 
 
-class CombinedTrigger(Tolerant):
+class CombinedTrigger(RuleModel):
     trigger: Annotated[Literal["all", "any"], choice("a trigger", "all", "any")]
     of: Annotated[tuple["Part", ...], AfterValidator(_some)]
     timezone: Zone = Field("", description="For the triggers and constraints that name none.")
 
-    def build(self, scope: Scope, zone_name: str = "") -> Combination:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Combination:
         parts = tuple(part.build(scope, self.timezone or zone_name) for part in self.of)
         return Combination(self.trigger == "all", parts)
 
 
-_PARTS: dict[str, type[Tolerant]] = {
+_PARTS: dict[str, type[RuleModel]] = {
     "cron": CronTrigger,
     "every": EveryTrigger,
     "once": OnceTrigger,

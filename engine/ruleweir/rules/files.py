@@ -14,11 +14,11 @@ from weakref import WeakValueDictionary
 from pydantic import ValidationError
 
 from ruleweir.core.triggers import find_ring
-from ruleweir.environment import mask
 from ruleweir.errors import Fault, InvalidRule, Refused
+from ruleweir.language.rule_model import Place, Written, explain, refuse
+from ruleweir.language.secrets import mask
 from ruleweir.model import rule_key
 from ruleweir.rules.rule import Rule
-from ruleweir.tolerant import Place, Written, explain, refuse
 
 LARGEST_FILE = 16 * 2**20
 DEEPEST = 64

@@ -13,13 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from ruleweir.core.timetables.timetable import Every, Timetable
 from ruleweir.core.triggers import Trigger, is_met, leaves
 from ruleweir.errors import InvalidRule, Refused
-from ruleweir.model import Scope, StoredRule, to_datetime, to_millis
+from ruleweir.language.fields import parse_time
+from ruleweir.model import ProgramScope, StoredRule, to_datetime, to_millis
 from ruleweir.replies import Forecast
 from ruleweir.rules.clocks import instant
 from ruleweir.rules.files import faults_of
 from ruleweir.rules.schedules import Schedule, Triggered
 from ruleweir.rules.stored import rule_of
-from ruleweir.values import parse_time
 
 
 def next_fire_times(schedule: Mapping[str, Any], after: datetime, count: int) -> list[datetime]:
@@ -71,7 +71,7 @@ def forecast(schedule: Schedule, count: int, after: str, now: int, anchor: int =
 def fire_times(schedule: Schedule, after: int, created: int) -> Iterator[int]:
     """The times at which clocks alone meet a schedule that began at `created`."""
     if isinstance(schedule, Triggered):
-        return _met_by_clocks(schedule.build(Scope()), after, created)
+        return _met_by_clocks(schedule.build(ProgramScope()), after, created)
     policy = schedule.window_policy()
     if not policy.interval:
         return iter(())

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
+from ruleweir.language.rule_model import fold, look_up
 from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.files import Definition
-from ruleweir.tolerant import fold, look_up
 
 _ORIGIN = ("exchange", "topic", "headers", "MQName")
 

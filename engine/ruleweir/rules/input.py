@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema
 from pydantic_core import InitErrorDetails
 
+from ruleweir.language.fields import AmqpName, Count, Instant, OneOrMore, choice
+from ruleweir.language.rule_model import RuleModel, fault, fold, shown
 from ruleweir.model import Binding, Topology
-from ruleweir.tolerant import Tolerant, fault, fold, shown
-from ruleweir.values import AmqpName, Count, Instant, OneOrMore, choice
 
 _KEYS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 _LONGEST_HEADER = 128
@@ -32,7 +32,7 @@ def _cannot_match(name: str, value: object) -> str | None:
     return None
 
 
-class Routing(Tolerant):
+class Routing(RuleModel):
     """These may stand in a rule or in its input."""
 
     routing_logic: Annotated[

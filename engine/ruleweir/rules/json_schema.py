@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from ruleweir.language.templates import Template
 from ruleweir.rules.catalog import action_class, action_names
 from ruleweir.rules.rule import Rule
-from ruleweir.templates import Template
 
 
 class _Untitled(GenerateJsonSchema):

@@ -19,9 +19,9 @@ from ruleweir.core.routing import EVENTS_EXCHANGE, event_key, routes
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import is_met, leaves
 from ruleweir.errors import Fault, InvalidRule
-from ruleweir.expressions import Expression
+from ruleweir.language.expressions import Expression
 from ruleweir.model import Event, Lifecycle, StoredRule
-from ruleweir.ports import Store
+from ruleweir.model.ports import Store
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition
 from ruleweir.rules.rule import Rule

@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 from msgspec.structs import astuple
 from pydantic.fields import FieldInfo
 
+from ruleweir.language.fields import format_duration, format_size, parse_duration, parse_size
+from ruleweir.language.templates import Template
 from ruleweir.replies import ActionView, Parameter
 from ruleweir.rules.catalog import action_class
-from ruleweir.templates import Template
-from ruleweir.values import format_duration, format_size, parse_duration, parse_size
 
 
 def view(action: str) -> ActionView:

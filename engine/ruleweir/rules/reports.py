@@ -4,20 +4,20 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationError
 
-from ruleweir.environment import seal
 from ruleweir.errors import InvalidRule
+from ruleweir.language.fields import choice
+from ruleweir.language.rule_model import RuleModel
+from ruleweir.language.secrets import seal
 from ruleweir.model import Event
 from ruleweir.rules.events import ProgramStatus
 from ruleweir.rules.files import faults_of, parse_json
 from ruleweir.rules.variants import choose
-from ruleweir.tolerant import Tolerant
-from ruleweir.values import choice
 
 LARGEST_REPORT = 64 * 1024
 Text = Annotated[str, Field(max_length=1000)]
 
 
-class _Report(Tolerant):
+class _Report(RuleModel):
     resolves: ClassVar = False
     verbatim: ClassVar = frozenset({"properties"})
 
@@ -46,7 +46,7 @@ def read_report(data: bytes, fallback_id: str, now: int) -> Event:
     """Raises `InvalidRule`, with every fault. A report with no id of its own takes the other."""
     document = parse_json(data, "report", LARGEST_REPORT)
     try:
-        kinds: dict[str, type[Tolerant]] = {"status": StatusReport, "partition": PartitionReport}
+        kinds: dict[str, type[RuleModel]] = {"status": StatusReport, "partition": PartitionReport}
         report = choose(document, "kind", "a kind of report", kinds)
     except ValidationError as error:
         raise InvalidRule(faults_of(error, "report")) from None

@@ -7,19 +7,19 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, WithJsonSchema
 from pydantic_core import InitErrorDetails
 
-from ruleweir.core.agenda import Plan
+from ruleweir.core.agenda import SchedulePlan
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import leaves
-from ruleweir.environment import seal
-from ruleweir.expressions import Expression, path_expression
-from ruleweir.model import Scope, StoredRule, Subject, rule_key, to_millis
+from ruleweir.language.expressions import Expression, path_expression
+from ruleweir.language.fields import Count, Jmespath, OneOrMore, Word, choice
+from ruleweir.language.rule_model import fault
+from ruleweir.language.secrets import seal
+from ruleweir.model import ProgramScope, StoredRule, Subject, rule_key, to_millis
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.input import Input, Routing
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
 from ruleweir.rules.windows import Immediate, Periodic
-from ruleweir.tolerant import fault
-from ruleweir.values import Count, Jmespath, OneOrMore, Word, choice
 
 _LONGEST_NAME = 200
 _STATUSES = ("Running", "Stopped", "Paused", "Created")
@@ -43,7 +43,7 @@ def _not_empty(actions: tuple[ActionSpec, ...]) -> tuple[ActionSpec, ...]:
 class Rule(Routing):
     """When to run, and what."""
 
-    verbatim: ClassVar = frozenset({"RuleName", "RuleDescription", "labels", *Scope._fields})
+    verbatim: ClassVar = frozenset({"RuleName", "RuleDescription", "labels", *ProgramScope._fields})
 
     json_schema: str = Field("", alias="$schema", description="For editors. It has no effect.")
     name: Annotated[str, AfterValidator(_usable_name)] = Field(
@@ -123,11 +123,11 @@ class Rule(Routing):
         return [fault(("schedule", key), text) for key in odd]
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.namespace, self.application, self.version)
+    def scope(self) -> ProgramScope:
+        return ProgramScope(self.namespace, self.application, self.version)
 
     @cached_property
-    def plan(self) -> Plan | None:
+    def plan(self) -> SchedulePlan | None:
         if not isinstance(self.schedule, Triggered):
             return None
         return self.schedule.plan(self.name_key, self.scope, has_input=self.input is not None)

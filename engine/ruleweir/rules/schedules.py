@@ -7,12 +7,23 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 from pydantic_core import InitErrorDetails
 
-from ruleweir.core.agenda import MOST_WAITING, Plan
+from ruleweir.core.agenda import MOST_WAITING, SchedulePlan
 from ruleweir.core.policies import Policy
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import Absence, Trigger, leaves
 from ruleweir.core.windows import WindowPolicy
-from ruleweir.model import Given, Scope, Subject
+from ruleweir.language.fields import (
+    Count,
+    Jmespath,
+    OneOrMore,
+    PositiveDuration,
+    Size,
+    Zone,
+    choice,
+    format_duration,
+)
+from ruleweir.language.rule_model import RuleModel, fault
+from ruleweir.model import ProgramScope, RunInput, Subject
 from ruleweir.rules.clocks import CalendarTrigger, CronTrigger, EveryTrigger, OnceTrigger
 from ruleweir.rules.constraints import Concurrency, Constraint, Delay
 from ruleweir.rules.events import (
@@ -23,20 +34,9 @@ from ruleweir.rules.events import (
 )
 from ruleweir.rules.variants import ChosenBy
 from ruleweir.rules.windows import Immediate, Periodic
-from ruleweir.tolerant import Tolerant, fault
-from ruleweir.values import (
-    Count,
-    Jmespath,
-    OneOrMore,
-    PositiveDuration,
-    Size,
-    Zone,
-    choice,
-    format_duration,
-)
 
 
-class Triggered(Tolerant):
+class Triggered(RuleModel):
     """The policies that any time or event trigger takes."""
 
     verbatim: ClassVar = frozenset({"payload", "properties"})
@@ -67,7 +67,7 @@ class Triggered(Tolerant):
         None, description="With an input: do not let more than this gather for the trigger."
     )
 
-    def build(self, scope: Scope, zone_name: str = "") -> Trigger:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Trigger:
         raise NotImplementedError
 
     def contradictions(self) -> list[InitErrorDetails]:
@@ -80,12 +80,12 @@ class Triggered(Tolerant):
         return faults
 
     def describe(self) -> str:
-        return self.build(Scope()).describe()
+        return self.build(ProgramScope()).describe()
 
     def window_policy(self) -> WindowPolicy:
         return WindowPolicy(max_wait=self.max_wait, max_bytes=self.max_bytes)
 
-    def plan(self, rule_key: str, scope: Scope, *, has_input: bool) -> Plan:
+    def plan(self, rule_key: str, scope: ProgramScope, *, has_input: bool) -> SchedulePlan:
         trigger = self.build(scope)
         if isinstance(trigger, Absence):
             trigger = replace(trigger, subject=Subject("absence", rule_key))
@@ -105,7 +105,9 @@ class Triggered(Tolerant):
             exclude=Triggered.model_fields.keys() - {"timezone"}, exclude_defaults=True
         )
         digest = hashlib.blake2b(f"{written}{tuple(scope)}".encode(), digest_size=8).hexdigest()
-        return Plan(digest, trigger, policy, Given(self.payload, self.properties, self.batch_size))
+        return SchedulePlan(
+            digest, trigger, policy, RunInput(self.payload, self.properties, self.batch_size)
+        )
 
 
 class CronSchedule(CronTrigger, Triggered):
@@ -143,7 +145,7 @@ class AbsenceSchedule(Triggered):
     length: PositiveDuration = Field(alias="for", description="How long a silence it takes.")
     key: Jmespath | None = Field(None, description="Watch each value of this, such as body.device.")
 
-    def build(self, scope: Scope, zone_name: str = "") -> Trigger:
+    def build(self, scope: ProgramScope, zone_name: str = "") -> Trigger:
         what = f"a {self.key.text}" if self.key else "its input"
         return Absence(
             Subject("absence", ""),

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ruleweir.errors import Fault, InvalidRule
+from ruleweir.language.rule_model import look_up
 from ruleweir.model import StoredRule, rule_key
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition, load_document
 from ruleweir.rules.unmasking import unmask_definition
-from ruleweir.tolerant import look_up
 
 _ENGINES_OWN = re.compile(
     r"\$\{env:[^}]*(RULEWEIR_(BROKER|STORE|TOKEN)|PGPASSWORD)\b", re.IGNORECASE

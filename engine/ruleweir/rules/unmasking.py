@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ruleweir.environment import mask_definition
 from ruleweir.errors import Fault, InvalidRule
-from ruleweir.tolerant import fold, look_up
+from ruleweir.language.rule_model import fold, look_up
+from ruleweir.language.secrets import mask_definition
 
 _ADDRESS_KEY = re.compile(r"(^type|ur[il]|host(name)?|^port|endpoint|server|address|user(name)?)$")
 _PAST_THE_HOST = re.compile(r"(?<=[^:/])[/?#].*", re.DOTALL)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
 
-from ruleweir.tolerant import Tolerant, fault, look_up, refuse, shown, suggest
+from ruleweir.language.rule_model import RuleModel, fault, look_up, refuse, shown, suggest
 
 
 class ChosenBy:
@@ -18,11 +18,11 @@ class ChosenBy:
     """
 
     def __init__(
-        self, key: str, noun: str, models: Mapping[str, type[Tolerant]], default: str | None = None
+        self, key: str, noun: str, models: Mapping[str, type[RuleModel]], default: str | None = None
     ) -> None:
         self._key, self._noun, self._models, self._default = key, noun, models, default
 
-    def _choose(self, data: Any) -> Tolerant:
+    def _choose(self, data: Any) -> RuleModel:
         return choose(data, self._key, self._noun, self._models, self._default)
 
     def __get_pydantic_core_schema__(self, union: Any, _: GetCoreSchemaHandler) -> CoreSchema:
@@ -35,9 +35,13 @@ class ChosenBy:
 
 
 def choose(
-    data: Any, key: str, noun: str, models: Mapping[str, type[Tolerant]], default: str | None = None
-) -> Tolerant:
-    if isinstance(data, Tolerant):
+    data: Any,
+    key: str,
+    noun: str,
+    models: Mapping[str, type[RuleModel]],
+    default: str | None = None,
+) -> RuleModel:
+    if isinstance(data, RuleModel):
         return data
     if not isinstance(data, dict):
         raise refuse(
@@ -48,5 +52,5 @@ def choose(
         raise refuse(fault((key,), f"this is missing. Use one of: {', '.join(models)}."))
     if (model := look_up(models, str(name))) is None:
         raise refuse(fault((key,), f"{shown(name)} is not {noun}. {suggest(name, models)}"))
-    chosen: Tolerant = model.model_validate(data)
+    chosen: RuleModel = model.model_validate(data)
     return chosen

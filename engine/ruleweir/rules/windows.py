@@ -7,9 +7,7 @@ from pydantic_core import InitErrorDetails
 
 from ruleweir.core.timetables.words import every, listed
 from ruleweir.core.windows import WindowPolicy
-from ruleweir.model import to_millis
-from ruleweir.tolerant import Tolerant, fault, fold
-from ruleweir.values import (
+from ruleweir.language.fields import (
     LONGEST_MS,
     Count,
     Instant,
@@ -18,6 +16,8 @@ from ruleweir.values import (
     choice,
     format_duration,
 )
+from ruleweir.language.rule_model import RuleModel, fault, fold
+from ruleweir.model import to_millis
 
 _UNITS = {"milliseconds": 1, "seconds": 1000, "minutes": 60_000, "hours": 3_600_000}
 _UNIT_SPELLINGS = {"miliseconds": "milliseconds"} | {unit[:-1]: unit for unit in _UNITS}
@@ -31,7 +31,7 @@ _TRIGGER_OF = {
 }
 
 
-class Immediate(Tolerant):
+class Immediate(RuleModel):
     """Each message is handled as soon as it is durable."""
 
     trigger: Annotated[Literal["immediate"], choice("a trigger", "immediate")] = "immediate"
@@ -55,7 +55,7 @@ class Immediate(Tolerant):
         return WindowPolicy(immediate=True)
 
 
-class Periodic(Tolerant):
+class Periodic(RuleModel):
     """Messages gather in count or time windows."""
 
     trigger: Annotated[Literal["periodic"], choice("a trigger", "periodic")]

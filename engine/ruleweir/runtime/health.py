@@ -1,7 +1,7 @@
 """A rule's present troubles, kept in the store for `status` and said once in the log."""
 
 from ruleweir import log
-from ruleweir.environment import mask
+from ruleweir.language.secrets import mask
 from ruleweir.model import Change
 from ruleweir.runtime.services import Services
 

@@ -12,29 +12,29 @@ from ruleweir.model import (
     Change,
     Command,
     Gauge,
-    Held,
+    LeasedState,
     Lifecycle,
-    Resting,
     Run,
     RunStatus,
+    StoredProgress,
     StoredRule,
 )
-from ruleweir.ports import Spool
+from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import AbsenceSchedule
-from ruleweir.runtime.absence import AbsenceWatch
-from ruleweir.runtime.batcher import Batcher
-from ruleweir.runtime.caretaker import Caretaker
+from ruleweir.runtime.batching.batcher import Batcher
 from ruleweir.runtime.health import Health
-from ruleweir.runtime.instances import Instances
-from ruleweir.runtime.intake import Intake, Wish
-from ruleweir.runtime.pressure import Pressure
-from ruleweir.runtime.replay import replay
-from ruleweir.runtime.runner import Runner
-from ruleweir.runtime.schedule import Schedule
-from ruleweir.runtime.scheduler import Scheduler
+from ruleweir.runtime.ingest.absence import AbsenceWatch
+from ruleweir.runtime.ingest.intake import Intake, Subscription
+from ruleweir.runtime.ingest.pressure import Pressure
+from ruleweir.runtime.ingest.replay import replay
+from ruleweir.runtime.runs.instances import Instances
+from ruleweir.runtime.runs.maintenance import ActionMaintenance
+from ruleweir.runtime.runs.runner import Runner
+from ruleweir.runtime.runs.state_lock import StateLock
+from ruleweir.runtime.scheduling.schedule import Schedule
+from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
-from ruleweir.runtime.state_lock import StateLock
 from ruleweir.runtime.workplace import Workplace
 
 UNBIND_AFTER_MS = 86_400_000
@@ -51,7 +51,7 @@ class LiveRule:
         stored: StoredRule,
         rule: Rule,
         shard: int,
-        resting: Resting,
+        resting: StoredProgress,
     ) -> None:
         self.shard = shard
         self._services = services
@@ -71,7 +71,7 @@ class LiveRule:
         self._batcher: Batcher | None = None
         self._intake: Intake | None = None
         self._watch: AbsenceWatch | None = None
-        self._caretaker: Caretaker | None = None
+        self._caretaker: ActionMaintenance | None = None
         self._commands: deque[Command] = deque()
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -103,7 +103,7 @@ class LiveRule:
             self._scheduler.listen(schedule, stored.hears if schedule.agenda.plan else ())
         self._wake()
 
-    def hold(self, held: Held) -> None:
+    def hold(self, held: LeasedState) -> None:
         waiting = [run for run in held.open_runs if run.status is RunStatus.WAITING]
         agenda = Agenda(self.stored.key, held.memory, held.gathered, waiting, self._services.new_id)
         self._schedule = Schedule(agenda, self._place, self._runner, self._wake)
@@ -169,17 +169,17 @@ class LiveRule:
         if self._task is None or self._task.done():
             self._task = self._services.spawn(self._follow())
 
-    def _wish(self) -> Wish | None:
+    def _wish(self) -> Subscription | None:
         rule, stored = self._rule, self.stored
         if stored.lifecycle is not Lifecycle.ACTIVE and self._until_unbinding() is None:
-            return Wish(None)
+            return Subscription(None)
         if rule.status == "Created":
             return None
         if rule.input is None:
-            return Wish(None)
+            return Subscription(None)
         turn = (self.holds or not rule.has_one_reader) and not self._sidelined
         consume = turn and stored.status == "Running"
-        return Wish(self._topology, consume, rule.starts_at, rule.input.start)
+        return Subscription(self._topology, consume, rule.starts_at, rule.input.start)
 
     def _until_unbinding(self) -> float | None:
         stored = self.stored
@@ -237,7 +237,9 @@ class LiveRule:
                 rule.schedule.window_policy(), draining=retired or rule.input is None
             )
         self._converge_caretaker(
-            wanted=Caretaker.has_work_with(rule) and not retired and rule.status != "Created"
+            wanted=ActionMaintenance.has_work_with(rule)
+            and not retired
+            and rule.status != "Created"
         )
         self._runner.set_active(stored.status == "Running" or retired)
         if schedule := self._schedule:
@@ -274,7 +276,7 @@ class LiveRule:
             self._caretaker.stop()
             self._caretaker = None
         if wanted and not self._caretaker:
-            self._caretaker = Caretaker(self._place, self._is_idle)
+            self._caretaker = ActionMaintenance(self._place, self._is_idle)
 
     async def _is_idle(self) -> bool:
         batcher, intake = self._batcher, self._intake

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import Change, Event, RunIds, Worker
-from ruleweir.notices import NoticeBoard
-from ruleweir.ports import Broker, Clock, Spool, Store
-from ruleweir.runtime.binding_watch import BindingWatch
-from ruleweir.runtime.throttle import Throttle
+from ruleweir.model.ports import Broker, Clock, Spool, Store
+from ruleweir.runtime.ingest.binding_watch import BindingWatch
+from ruleweir.runtime.thread_limit import ThreadLimit
 
 T = TypeVar("T")
 # More than one rule asks for, so that only a crowd of rules has to wait.
@@ -48,8 +48,8 @@ class Services:
     others: list[Worker] = field(default_factory=list)
     """The other living workers, here and on other nodes."""
     workers: ThreadPoolExecutor = field(default_factory=_pool)
-    calling: Throttle = field(default_factory=lambda: Throttle(_AT_ONCE + 12))
-    preparing: Throttle = field(default_factory=lambda: Throttle(_AT_ONCE))
+    calling: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE + 12))
+    preparing: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE))
     crashed: asyncio.Event = field(default_factory=asyncio.Event)
     crash: BaseException | None = None
     on_events: Callable[[list[Event]], None] = lambda events: None

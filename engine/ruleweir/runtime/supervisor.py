@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from ruleweir import log
 from ruleweir.core.placement import serves
 from ruleweir.errors import InvalidRule, Unavailable
-from ruleweir.model import Change, Command, Event, Offer, Resting, StoredRule
+from ruleweir.model import Change, Command, Event, StoredProgress, StoredRule, WorkerStatus
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.stored import rule_of
-from ruleweir.runtime.event_feed import EventFeed, Groups
-from ruleweir.runtime.leases import Leases
+from ruleweir.runtime.cluster.commands import Mailbox
+from ruleweir.runtime.cluster.heartbeat import Gauges, Presence
+from ruleweir.runtime.cluster.leases import Leases
+from ruleweir.runtime.cluster.refused_rules import RefusedRules
 from ruleweir.runtime.live_rule import LiveRule
-from ruleweir.runtime.mailbox import Mailbox
-from ruleweir.runtime.presence import Gauges, Presence
-from ruleweir.runtime.refused import RefusedRules
-from ruleweir.runtime.scheduler import Scheduler
+from ruleweir.runtime.scheduling.event_feed import EventFeed, Groups
+from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
 
 _POLL_SECONDS = 0.2
@@ -28,7 +28,7 @@ _MOST_UNREADY = 100
 class _News(NamedTuple):
     revision: int
     rules: list[tuple[StoredRule, Rule | InvalidRule]]
-    resting: dict[tuple[str, int], Resting]
+    resting: dict[tuple[str, int], StoredProgress]
     commands: list[Command] | None
     newest_command: int
     newest_event: int
@@ -95,11 +95,11 @@ class Supervisor:
         """Last of all, since nothing can be recorded afterwards."""
         await self._presence.leave()
 
-    def _offer(self) -> Offer:
+    def _offer(self) -> WorkerStatus:
         return replace(self._terms(), unready=tuple(self.unready()[:_MOST_UNREADY]))
 
-    def _terms(self) -> Offer:
-        return Offer(self._started, self._services.is_draining, self._refused.keys)
+    def _terms(self) -> WorkerStatus:
+        return WorkerStatus(self._started, self._services.is_draining, self._refused.keys)
 
     async def _gauges(self) -> Gauges:
         readers = {
@@ -166,7 +166,10 @@ class Supervisor:
         return bool(taken)
 
     def _take_up(
-        self, stored: StoredRule, rule: Rule | InvalidRule, resting: dict[tuple[str, int], Resting]
+        self,
+        stored: StoredRule,
+        rule: Rule | InvalidRule,
+        resting: dict[tuple[str, int], StoredProgress],
     ) -> None:
         key, services = stored.key, self._services
         if isinstance(rule, InvalidRule):
@@ -180,7 +183,7 @@ class Supervisor:
             if (key, shard) in resting or self._refused.is_stranded(key):
                 # At once: the rule may report a new problem before this loop ends.
                 services.commit(Change(problems={(key, shard): ""}))
-            own = resting.get((key, shard)) or Resting(0, [])
+            own = resting.get((key, shard)) or StoredProgress(0, [])
             shards.append(LiveRule(services, self._scheduler, stored, rule, shard, own))
             self._mailbox.look_again()
         if stored.has_spool:

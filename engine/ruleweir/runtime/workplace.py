@@ -7,14 +7,14 @@ from typing import Any
 
 from ruleweir.action import Partition
 from ruleweir.core.hops import SpooledHops
-from ruleweir.environment import mask, seal
-from ruleweir.model import Event, Group, Run, Seat
-from ruleweir.ports import Spool
+from ruleweir.language.secrets import mask, seal
+from ruleweir.model import Event, Group, Run, ShardId
+from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
 from ruleweir.runtime.health import Health
-from ruleweir.runtime.instances import Instances
+from ruleweir.runtime.runs.instances import Instances
+from ruleweir.runtime.runs.state_lock import StateLock
 from ruleweir.runtime.services import Services
-from ruleweir.runtime.state_lock import StateLock
 
 _GAUGE_LAG_MS = 2000
 
@@ -44,8 +44,8 @@ class Workplace:
     """The runs whose last attempt failed."""
 
     @property
-    def seat(self) -> Seat:
-        return Seat(self.services.store.node, self.shard)
+    def seat(self) -> ShardId:
+        return ShardId(self.services.store.node, self.shard)
 
     @property
     def is_one_of_many(self) -> bool:

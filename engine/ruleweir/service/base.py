@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from ruleweir.adapters.state import StateDirectory
-from ruleweir.adapters.store.rules import Standing
+from ruleweir.adapters.store.rules import RuleSnapshot
 from ruleweir.adapters.store.store import SqlStore
 from ruleweir.errors import NotFound, Refused
 from ruleweir.model import StoredRule, Worker, rule_key
@@ -46,18 +46,18 @@ class Base:
             return workers if self.state.engine_is_up() else []
         return [worker for worker in workers if worker.is_alive(self.clock())]
 
-    def _find(self, name: str) -> Standing:
+    def _find(self, name: str) -> RuleSnapshot:
         for standing in self.store.standings(named=name):
             return standing
         if renamed := self.store.rule_named(name, or_formerly=True):
             raise NotFound(f'"{name}" has been renamed to "{renamed.name}". Use that name.')
-        from ruleweir.tolerant import shown, suggest
+        from ruleweir.language.rule_model import shown, suggest
 
         names = self.store.names_near(rule_key(name))
         fix = suggest(name, names) if names else "No rule has been loaded."
         raise NotFound(f"{shown(name)} is not a rule. {fix[:300]}")
 
-    def _require(self, standing: Standing, *statuses: str, to: str) -> None:
+    def _require(self, standing: RuleSnapshot, *statuses: str, to: str) -> None:
         rule = standing.rule
         if rule.status not in statuses:
             fix = "Resume it first." if rule.paused else f"Only a {statuses[0].lower()} rule can."

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Datasets(Base):
     @contextmanager
     def dataset(self, name: str, dataset: str = "") -> Iterator[tuple["Dataset", "Context"]]:
-        from ruleweir.notices import NoticeBoard
+        from ruleweir.log.notices import NoticeBoard
         from ruleweir.rules.datasets import open_dataset
 
         rule = self._find(name).rule.name

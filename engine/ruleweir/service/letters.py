@@ -7,9 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from ruleweir import envelope
 from ruleweir.errors import NotFound, Refused
-from ruleweir.model import REPORTS, Command, DeadLetter, LetterQuery, to_iso
+from ruleweir.model import REPORTS, Command, DeadLetter, LetterQuery, envelope, to_iso
 from ruleweir.replies import LetterCount, LetterView, Page, Receipt
 from ruleweir.service.base import LARGEST_PAGE, Base, page_size
 

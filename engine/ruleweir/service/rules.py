@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ruleweir.adapters.store.rules import Spooling, Standing
-from ruleweir.environment import mask_definition
+from ruleweir.adapters.store.rules import RuleSnapshot, ShardSnapshot
 from ruleweir.errors import Fault, InvalidRule, Refused
+from ruleweir.language.secrets import mask_definition
 from ruleweir.model import LetterQuery, Lifecycle, RunStatus, StoredRule, to_iso
 from ruleweir.replies import (
     Applied,
@@ -19,8 +19,8 @@ from ruleweir.replies import (
     WindowView,
 )
 from ruleweir.service.base import page_size
-from ruleweir.service.books import Books
 from ruleweir.service.runs import iso, run_view
+from ruleweir.service.status import Statuses
 
 if TYPE_CHECKING:
     from ruleweir.rules.files import Definition
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 STATUSES = ("Running", "Paused", "Stopped", "Created", "Removed", "Archived")
 
 
-class Rules(Books):
+class Rules(Statuses):
     def apply(self, definitions: Sequence["Definition"], *, renames: str = "") -> list[Applied]:
         """Create or update rules: all of them, or none.
 
@@ -73,8 +73,8 @@ class Rules(Books):
 
     def rename(self, name: str, to: str) -> Applied:
         """It keeps its queue, pending messages, history, dead letters and files."""
+        from ruleweir.language.rule_model import fold
         from ruleweir.rules.files import load_document
-        from ruleweir.tolerant import fold
 
         standing = self._find(name)
         self._require(standing, "Running", "Paused", "Stopped", "Created", to="be renamed")
@@ -132,7 +132,7 @@ class Rules(Books):
         cursor_after = found[limit - 1].rule.name_key if found[limit:] else None
         return Page(self.summaries(found[:limit]), cursor_after)
 
-    def summaries(self, standings: Sequence[Standing]) -> list[RuleSummary]:
+    def summaries(self, standings: Sequence[RuleSnapshot]) -> list[RuleSummary]:
         return list(map(_summary, standings, self.books_of(standings)))
 
     def rule(self, name: str) -> RuleDetail:
@@ -191,20 +191,20 @@ class Rules(Books):
         self.store.forget_rule(rule.key)
         return Deleted(queues_of(rule).filled)
 
-    def _retirable(self, name: str) -> Standing:
+    def _retirable(self, name: str) -> RuleSnapshot:
         standing = self._find(name)
         if (rule := standing.rule).belongs_to_a_file:
             raise Refused(f'"{rule.name}" is defined by {rule.source}. Remove it from there first.')
         return standing
 
-    def _revise(self, standing: Standing, **changes: Any) -> None:
+    def _revise(self, standing: RuleSnapshot, **changes: Any) -> None:
         now = self.clock()
         self.store.revise_rules(
             [standing.rule.key], lambda _, old: old and old.revised(now, **changes)
         )
 
 
-def _summary(standing: Standing, books: RuleStatus) -> RuleSummary:
+def _summary(standing: RuleSnapshot, books: RuleStatus) -> RuleSummary:
     rule, memory, last = standing.rule, standing.memory, standing.last_run
     planned = (memory.version, memory.running_since) == (rule.version, rule.running_since)
     ticks = [tick for tick in memory.next_ticks if tick and planned and rule.status == "Running"]
@@ -231,7 +231,7 @@ def _summary(standing: Standing, books: RuleStatus) -> RuleSummary:
     )
 
 
-def _window(seats: list[Spooling]) -> WindowView:
+def _window(seats: list[ShardSnapshot]) -> WindowView:
     if (fullest := max(seats, key=lambda seat: seat.unbatched, default=None)) is None:
         return WindowView(0, None, None, None)
     gauge = fullest.gauge

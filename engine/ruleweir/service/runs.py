@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import UNSET
 
 from ruleweir.core.placement import nodes_with
-from ruleweir.environment import mask
 from ruleweir.errors import NotFound, Refused
-from ruleweir.model import Command, Run, RunIds, RunStatus, Seat, Stage, to_iso
+from ruleweir.language.secrets import mask
+from ruleweir.model import Command, Run, RunIds, RunStatus, ShardId, Stage, to_iso
 from ruleweir.replies import Page, Receipt, RunView, StageView, Watch
 from ruleweir.service.base import Base, page_size
 
@@ -94,7 +94,9 @@ class Runs(Base):
                 raise Refused(f"run {run.id} is {run.status} and holds no parked batch.")
             return self._send(Command(run.rule, "retry", {"run": run.id}, run.node, run.shard))
         standing = self._find(name_or_run)
-        if not (seats := {Seat(run.node, run.shard) for run in standing.open_runs if run.parked}):
+        if not (
+            seats := {ShardId(run.node, run.shard) for run in standing.open_runs if run.parked}
+        ):
             raise Refused(f'"{standing.rule.name}" has no parked batch.')
         return self._send(*(Command(standing.rule.key, "retry", {}, *seat) for seat in seats))
 

@@ -10,8 +10,8 @@ from yarl import URL
 from ruleweir.adapters.rabbitmq.publisher import Publisher
 from ruleweir.adapters.rabbitmq.session import RabbitSession, translated
 from ruleweir.adapters.rabbitmq.wire import Wire
-from ruleweir.environment import mask
 from ruleweir.errors import Refused, RuleweirError
+from ruleweir.language.secrets import mask
 from ruleweir.model import Outgoing
 
 _USUAL = "amqp://localhost/"

@@ -12,11 +12,10 @@ from aiormq import exceptions
 from aiormq.abc import AbstractChannel
 from pamqp import commands, constants, frame
 
-from ruleweir import envelope
 from ruleweir.adapters.rabbitmq.wire import Wire
 from ruleweir.errors import NeedsAttention, Unavailable
-from ruleweir.model import Binding, Group, Topology
-from ruleweir.ports import PREFETCH
+from ruleweir.model import Binding, Group, Topology, envelope
+from ruleweir.model.ports import PREFETCH
 
 _HASHING = "x-consistent-hash"
 _CALL_SECONDS = 20

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from ruleweir import envelope
 from ruleweir.adapters import disk
 from ruleweir.adapters.spool import records
 from ruleweir.adapters.spool.fingerprints import Fingerprints
@@ -19,7 +18,7 @@ from ruleweir.adapters.spool.identities import Identities
 from ruleweir.adapters.spool.records import Head, Payload
 from ruleweir.adapters.spool.segment import Segment
 from ruleweir.errors import Unavailable
-from ruleweir.model import Arrival, Chunk, Group, Identified, Position, SpoolTotals
+from ruleweir.model import Arrival, Chunk, Group, Identified, Position, SpoolTotals, envelope
 
 T = TypeVar("T")
 SEGMENT_BYTES = 16 * 2**20

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ruleweir.adapters.store.connection import Connection, Row
-from ruleweir.model import COUNTERS, NOTHING_GIVEN, Change, DeadLetter, Event, Progress, Run
+from ruleweir.model import COUNTERS, NO_INPUT, Change, Counters, DeadLetter, Event, Run
 
 INDEXED_LETTERS = 500
 _DEAD_LETTER_BYTES = 4 * 2**20
@@ -127,9 +127,9 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
 
 def _write_inputs(connection: Connection, new: list[Run], changed: list[Run]) -> None:
     inputs = {run.id: run.given for run in (*new, *changed)}
-    kept = [(id_, encode(one)) for id_, one in inputs.items() if one != NOTHING_GIVEN]
+    kept = [(id_, encode(one)) for id_, one in inputs.items() if one != NO_INPUT]
     connection.run_many(_PUT_INPUTS, kept)
-    emptied = [(run.id,) for run in changed if inputs[run.id] == NOTHING_GIVEN]
+    emptied = [(run.id,) for run in changed if inputs[run.id] == NO_INPUT]
     connection.run_many(_DROP_INPUTS, emptied)
 
 
@@ -142,7 +142,7 @@ def put_state(connection: Connection, values: dict[str, Any]) -> None:
 def _add_dead_letters(connection: Connection, letters: Iterable[DeadLetter], node: str) -> None:
     for some in _portions(letters):
         connection.run_many(_ADD_DEAD_LETTERS, some)
-        weights = (Progress(one.rule, dead_bytes=weight_of(one)) for one in some)
+        weights = (Counters(one.rule, dead_bytes=weight_of(one)) for one in some)
         _add_progress(connection, weights, node)
 
 
@@ -151,7 +151,7 @@ def drop_dead_letters(connection: Connection, ids: list[int], node: str) -> None
         "DELETE FROM dead_letters WHERE id IN ? RETURNING rule, length(body) + length(envelope)",
         ids,
     )
-    freed = [Progress(rule, dead_bytes=-size - _LETTER_OVERHEAD) for rule, size in gone]
+    freed = [Counters(rule, dead_bytes=-size - _LETTER_OVERHEAD) for rule, size in gone]
     _add_progress(connection, freed, node)
 
 
@@ -170,11 +170,11 @@ def add_events(connection: Connection, events: Iterable[Event]) -> bool:
 
 def _run_row(run: Run) -> Row:
     # A payload may be large, so it has a table of its own and is not written at each step.
-    record = encode(msgspec.structs.replace(run, given=NOTHING_GIVEN))
+    record = encode(msgspec.structs.replace(run, given=NO_INPUT))
     return run.id, run.rule, run.logical_time, run.tick, str(run.status), run.open, record
 
 
-def _add_progress(connection: Connection, additions: Iterable[Progress], node: str) -> None:
+def _add_progress(connection: Connection, additions: Iterable[Counters], node: str) -> None:
     sums: dict[Row, Row] = {}
     for row in map(msgspec.structs.astuple, additions):
         before = sums.get(row[:2])

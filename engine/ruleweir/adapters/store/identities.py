@@ -8,7 +8,7 @@ from array import array
 
 from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.members import settled_until
-from ruleweir.model import REMEMBERED, Identified, Seat
+from ruleweir.model import REMEMBERED, Identified, ShardId
 
 _MARGIN_MS = 60_000
 _OF_OTHERS = "FROM identities WHERE rule = ? AND shard = ? AND node <> ?"
@@ -38,7 +38,7 @@ _FORGET = """
 class IdentityQueries:
     database: Database
 
-    def settle(self, rule: str, seat: Seat, messages: Identified) -> list[int]:
+    def settle(self, rule: str, seat: ShardId, messages: Identified) -> list[int]:
         """Claim messages for a node, and return the numbers of those that another has claimed.
 
         A match counts if either copy was redelivered. Asking again gives the same answer.

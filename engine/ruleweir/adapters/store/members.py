@@ -11,12 +11,23 @@ from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.runs import open_runs
 from ruleweir.adapters.store.tables import HAS_SPOOL
 from ruleweir.errors import Refused
-from ruleweir.model import LEASE_MS, Event, Gauge, Held, Memory, Node, Offer, Seat, Share, Worker
+from ruleweir.model import (
+    LEASE_MS,
+    Event,
+    Gauge,
+    LeasedState,
+    Node,
+    ShardId,
+    Share,
+    TriggerState,
+    Worker,
+    WorkerStatus,
+)
 
-decode_memory = msgspec.json.Decoder(Memory).decode
+decode_memory = msgspec.json.Decoder(TriggerState).decode
 decode_gauge = msgspec.json.Decoder(Gauge).decode
 _event = msgspec.json.Decoder(Event).decode
-_offer = msgspec.json.Decoder(Offer).decode
+_offer = msgspec.json.Decoder(WorkerStatus).decode
 _NODE = "id, host, path, seen_at, stopped"
 _WORKER = "id, node, share, shares, seen_at, offer"
 # Or ours, from a claim whose answer was lost.
@@ -32,7 +43,7 @@ def read_roster(connection: Connection) -> tuple[list[Node], list[Worker]]:
     ]
 
 
-def settled_until(connection: Connection, rule: str, but: Seat | None = None) -> int | None:
+def settled_until(connection: Connection, rule: str, but: ShardId | None = None) -> int | None:
     """Every message of the rule that came before then is done or parked. None if all are."""
     seats = connection.rows("SELECT node, shard, gauge FROM progress WHERE rule = ?", rule)
     times = [decode_gauge(gauge).oldest_at for node, shard, gauge in seats if (node, shard) != but]
@@ -102,7 +113,7 @@ class MemberQueries:
                 key for some in portions(keys) for key in connection.column(query, some, worker)
             ]
 
-    def claim(self, keys: Sequence[str]) -> dict[str, Held]:
+    def claim(self, keys: Sequence[str]) -> dict[str, LeasedState]:
         """Take those of these leases that are free."""
         found, worker = {}, self.database.worker
         taking = f"UPDATE agendas SET holder = ? WHERE {_ARE_FREE} RETURNING rule, memory, heard"
@@ -110,7 +121,7 @@ class MemberQueries:
             for some in portions(keys):
                 taken = []
                 for rule, memory, heard in connection.rows(taking, worker, some, worker):
-                    found[rule] = Held(decode_memory(memory), heard, [], [])
+                    found[rule] = LeasedState(decode_memory(memory), heard, [], [])
                     taken.append(rule)
                 gathered = "SELECT rule, record FROM gathered WHERE rule IN ?"
                 for rule, record in connection.rows(gathered, taken):
@@ -122,7 +133,7 @@ class MemberQueries:
             held.gathered.sort(key=lambda event: (event.at, event.id))
         return found
 
-    def settled_until(self, rule: str, but: Seat) -> int | None:
+    def settled_until(self, rule: str, but: ShardId) -> int | None:
         with self.database.reading() as connection:
             return settled_until(connection, rule, but)
 

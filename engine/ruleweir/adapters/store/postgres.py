@@ -11,8 +11,8 @@ from xxhash import xxh3_64_intdigest
 from ruleweir.adapters.store.connection import Connection, Cursor, Row
 from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.pool import Pool
-from ruleweir.environment import mask
 from ruleweir.errors import Cancelled, LeaseLost, Refused, RuleweirError, Unavailable
+from ruleweir.language.secrets import mask
 
 try:
     import psycopg

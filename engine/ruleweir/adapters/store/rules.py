@@ -15,18 +15,18 @@ from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.members import decode_gauge, decode_memory
 from ruleweir.adapters.store.runs import decode_run, open_runs
 from ruleweir.adapters.store.tables import HAS_PROBLEM, HAS_SPOOL, IS_OPEN
-from ruleweir.environment import mask_definition
 from ruleweir.errors import Unavailable
+from ruleweir.language.secrets import mask_definition
 from ruleweir.model import (
     COUNTERS,
+    Counters,
     Gauge,
     Lifecycle,
-    Memory,
-    Progress,
-    Resting,
     Run,
-    Seat,
+    ShardId,
+    StoredProgress,
     StoredRule,
+    TriggerState,
     rule_key,
 )
 
@@ -70,10 +70,10 @@ class _Named(msgspec.Struct):
 _named = msgspec.json.Decoder(_Named).decode
 
 
-class Spooling(NamedTuple):
+class ShardSnapshot(NamedTuple):
     """What one node says of one shard of a rule."""
 
-    seat: Seat
+    seat: ShardId
     batched: int
     gauge: Gauge
     problem: str
@@ -83,13 +83,13 @@ class Spooling(NamedTuple):
         return max(self.gauge.spooled - self.batched, 0)
 
 
-class Standing(NamedTuple):
+class RuleSnapshot(NamedTuple):
     """All that the store holds of one rule, at one moment."""
 
     rule: StoredRule
-    progress: Progress
-    seats: list[Spooling]
-    memory: Memory
+    progress: Counters
+    seats: list[ShardSnapshot]
+    memory: TriggerState
     open_runs: list[Run]
     last_run: Run | None
 
@@ -173,13 +173,13 @@ class RuleQueries:
         with self.database.reading() as connection:
             return dict(connection.rows(_FILE_FAULTS, self.node))
 
-    def resting(self, keys: Sequence[str]) -> dict[tuple[str, int], Resting]:
-        found: dict[tuple[str, int], Resting] = {}
+    def resting(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
+        found: dict[tuple[str, int], StoredProgress] = {}
         own = "SELECT rule, shard, batched FROM progress WHERE node = ? AND rule IN ?"
         with self.database.reading() as connection:
             for some in portions(keys):
                 for rule, shard, batched in connection.rows(own, self.node, some):
-                    found[rule, shard] = Resting(batched, [])
+                    found[rule, shard] = StoredProgress(batched, [])
                 for run in open_runs(connection, some, with_inputs=True):
                     if run.node == self.node:
                         found[run.rule, run.shard].open_runs.append(run)
@@ -215,7 +215,7 @@ class RuleQueries:
         containing: str = "",
         after: str = "",
         limit: int | None = None,
-    ) -> list[Standing]:
+    ) -> list[RuleSnapshot]:
         """In the order of their names. With no keys, of every rule. Deleted rules are left out."""
         where, values = all_of(
             {
@@ -232,19 +232,19 @@ class RuleQueries:
         with self.database.reading() as connection:
             rows = {row[0]: row for row in connection.rows(query, *values)}
             counts: dict[str, list[Sequence[int]]] = {key: [] for key in rows}
-            seats: dict[str, list[Spooling]] = {key: [] for key in rows}
+            seats: dict[str, list[ShardSnapshot]] = {key: [] for key in rows}
             going: dict[str, list[Run]] = {key: [] for key in rows}
             for some in portions(list(rows)):
                 for key, node, shard, problem, gauge, *own in connection.rows(_SEATS, some):
                     counts[key].append(own)
-                    seat = Seat(node, shard)
-                    seats[key].append(Spooling(seat, own[0], decode_gauge(gauge), problem))
+                    seat = ShardId(node, shard)
+                    seats[key].append(ShardSnapshot(seat, own[0], decode_gauge(gauge), problem))
                 for run in open_runs(connection, some):
                     going[run.rule].append(run)
         return [
-            Standing(
+            RuleSnapshot(
                 _rule(record),
-                Progress(key, 0, *map(sum, zip(*counts[key], strict=True))),
+                Counters(key, 0, *map(sum, zip(*counts[key], strict=True))),
                 seats[key],
                 decode_memory(memory),
                 going[key],

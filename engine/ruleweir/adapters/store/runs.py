@@ -7,10 +7,10 @@ import msgspec
 from ruleweir.adapters.store.connection import Connection, Row, all_of
 from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.tables import IS_OPEN, IS_UNUSUAL
-from ruleweir.model import Given, Run, RunStatus
+from ruleweir.model import Run, RunInput, RunStatus
 
 decode_run = msgspec.json.Decoder(Run).decode
-_given = msgspec.json.Decoder(Given).decode
+_given = msgspec.json.Decoder(RunInput).decode
 _WITH_INPUTS = "SELECT runs.record, run_inputs.record FROM runs LEFT JOIN run_inputs ON run = id"
 _FORGOTTEN_AT_ONCE = 1000
 

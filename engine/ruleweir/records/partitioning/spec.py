@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from ruleweir.language.fields import choice
+from ruleweir.language.rule_model import RuleModel, fault, shown
 from ruleweir.model import to_millis
-from ruleweir.tolerant import Tolerant, fault, shown
-from ruleweir.values import choice
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 _LONGEST_VALUE = 180
@@ -28,7 +28,7 @@ _Unit = Annotated[
 ]
 
 
-class Part(Tolerant):
+class Part(RuleModel):
     """One level of directories: a field's value, or a time."""
 
     field: str = Field("", description="A field. Dots lead into objects.")

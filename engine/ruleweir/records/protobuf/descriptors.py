@@ -12,7 +12,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
-from ruleweir.tolerant import shown, suggest
+from ruleweir.language.rule_model import shown, suggest
 
 _COMPILE_SECONDS = 60
 _LARGEST_FILE = 16 * 2**20

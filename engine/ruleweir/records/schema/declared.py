@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ruleweir.errors import NeedsAttention
+from ruleweir.language.rule_model import fault, refuse, shown, suggest
 from ruleweir.records.schema.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column, Kind, Schema
-from ruleweir.tolerant import fault, refuse, shown, suggest
 
 _PLAIN: dict[str, Kind] = {
     "string": "string",

@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_FLOOR, Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 
+from ruleweir.language.fields import from_iso
 from ruleweir.records.json.documents import LongInteger, Number, is_unicode
 from ruleweir.records.schema.columns import EXACT, Column, Kind
-from ruleweir.values import from_iso
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 MICROS_PER: dict[str, int | Decimal] = {"s": 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001")}

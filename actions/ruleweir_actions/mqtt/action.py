@@ -1,0 +1,154 @@
+"""`MqttAction`."""
+
+import re
+import threading
+from collections.abc import Hashable, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+from pydantic import Field
+
+from ruleweir.action import (
+    Action,
+    ActionSettings,
+    BadMessage,
+    Batch,
+    Context,
+    Message,
+    PositiveDuration,
+    Result,
+    Resumable,
+    RulePath,
+    Scope,
+    Templated,
+    Unavailable,
+    Whole,
+    fault,
+    required,
+    write_json,
+)
+from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
+from ruleweir_actions.servers import Server, needs, server_url
+
+if TYPE_CHECKING:
+    from ruleweir_actions.mqtt.connection import Link
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_AT_ONCE = 1000
+
+
+class MqttSettings(ActionSettings):
+    """Publish each message, or else a summary of the run, to an MQTT 5 broker."""
+
+    url: Annotated[str, server_url(*_PORTS)] = Field(
+        description="mqtt://user:password@host:1883, or mqtts://."
+    )
+    topic: Templated = Field(description="A value in it stays one level.")
+    qos: Annotated[Whole, Field(ge=1, le=2)] = Field(
+        1, description="1 or 2, so that it is confirmed."
+    )
+    retain: bool = Field(False, description="The broker keeps the last for new subscribers.")
+    io_timeout: PositiveDuration = Field(30_000, description="For connecting, and for confirms.")
+    ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
+
+    def contradictions(self) -> list[Any]:
+        wild = re.search("[+#\0]", "".join(self.topic.literals))
+        return needs("paho", "mqtt") + [
+            fault(("topic",), "a wildcard cannot be published to. Remove it.")
+        ] * bool(wild)
+
+
+class MqttAction(Action[MqttSettings]):
+    Settings = MqttSettings
+
+    def __init__(self, settings: MqttSettings) -> None:
+        super().__init__(settings)
+        self._server = Server.of(settings.url, _PORTS)
+        self._caller = Caller([settings.topic])
+        self._resumable = Resumable()
+        self._lock = threading.Lock()
+        self._link: Link | None = None
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close()
+
+    @classmethod
+    def target(cls, settings: MqttSettings) -> Hashable:
+        return settings.url, settings.ca_file
+
+    def check(self, context: Context) -> str:
+        self._publish({})
+        return f"{self._server} accepts the login"
+
+    def run(self, context: Context, batch: Batch) -> Result:
+        if not len(batch):
+            return self._caller.once(context, batch, self._send_summary)
+        scope = run_scope(context, batch)
+        with self._resumable.progress(context) as progress:
+            for chunk in batch.chunks():
+                messages = (message for message in chunk if message.number > progress.through)
+                while some := list(islice(messages, _AT_ONCE)):
+                    self._send(context, scope, some, progress.rejected)
+                    progress.advance(context, some[-1].number, "")
+            return Result(
+                f"published {len(batch) - len(progress.rejected)} to {self._server}",
+                progress.rejected,
+            )
+
+    def _send(
+        self, context: Context, scope: Scope, messages: list[Message], rejected: dict[int, str]
+    ) -> None:
+        ready = {}
+        for message in messages:
+            try:
+                call = self._caller.for_message(context, scope, message)
+                ready[message.number] = self._topic(call), message.body
+            except BadMessage as error:
+                rejected[message.number] = str(error)
+        rejected.update(self._publish(ready))
+
+    def _send_summary(self, call: Call) -> str:
+        topic = self._topic(call)
+        if refused := self._publish({0: (topic, write_json(run_summary(call.scope)))}):
+            raise BadMessage(refused[0])
+        return f'published to "{topic}" on {self._server}'
+
+    def _topic(self, call: Call) -> str:
+        topic = self.settings.topic.render(call.scope, _in_topic)
+        if not 0 < len(topic.encode()) <= 65_535:
+            raise BadMessage("the topic would be empty, or over 65,535 bytes")
+        return topic
+
+    def _publish(self, messages: Mapping[int, tuple[str, bytes]]) -> dict[int, str]:
+        """Returns those that the broker will never take, with the reason."""
+        from ruleweir_actions.mqtt.connection import Link
+
+        def link() -> Link:
+            if self._link is None or self._link.is_lost:
+                self.close()
+                self._link = Link(self._server, self.settings)
+                self._link.connect()
+            return self._link
+
+        with self._lock:
+            try:
+                settled = link().publish(messages, singly=False)
+                while rest := {n: one for n, one in messages.items() if n not in settled}:
+                    settled |= link().publish(rest, singly=True)
+            except Exception as error:
+                self.close()
+                if isinstance(error, OSError):
+                    raise Unavailable(f"{self._server}: {error}") from None
+                raise
+        reason = f"it is larger than {self._server} allows"
+        return {number: reason for number, taken in settled.items() if not taken}
+
+
+def _in_topic(value: Any, before: str) -> str:
+    # A broker drops the connection over a control character or a Unicode noncharacter.
+    return "".join(
+        quote(c, safe="") if c in "/+#%$" or not c.isprintable() else c for c in required(value)
+    )

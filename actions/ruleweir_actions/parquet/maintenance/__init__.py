@@ -1,0 +1,1 @@
+"""Rewriting, compacting and expiring files that are already committed."""

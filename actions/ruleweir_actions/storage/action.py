@@ -1,0 +1,225 @@
+"""The base of actions that write files, each of which appears whole and once."""
+
+import posixpath
+import secrets
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ruleweir.action import (
+    Cancelled,
+    Context,
+    NeedsAttention,
+    Partition,
+    Prepared,
+    Result,
+    TwoPhaseAction,
+    Unavailable,
+    to_millis,
+)
+from ruleweir_actions.storage import naming
+from ruleweir_actions.storage.filesystem import ObjectStore, Upload, open_filesystem
+from ruleweir_actions.storage.location import Location
+from ruleweir_actions.storage.settings import FileSettings
+
+DRAFT_PREFIX = ".ruleweir-"
+_MOST_NAMED = 3
+_ABOUT_THE_STORE = FileSettings.model_fields.keys() - {"file_name", "dataset"}
+
+
+class Draft(msgspec.Struct, omit_defaults=True):
+    """A complete file that no reader sees yet: it has a hidden name, or is an upload."""
+
+    hidden: str = ""
+    rows: int = 0
+    directory: str = ""
+    """Where it belongs, below the action's own."""
+    moved: int = 0
+    """How many milliseconds its `{epoc}` has moved on, because the name was taken."""
+    upload: Upload | None = None
+
+
+class CommitPlan(msgspec.Struct, frozen=True):
+    location: str
+    rule: str
+    drafts: list[Draft]
+    sweep: bool
+    """An earlier attempt may have left a draft behind."""
+    notes: dict[str, Any]
+
+
+S = TypeVar("S", bound=FileSettings)
+
+
+class FileWritingAction(TwoPhaseAction[S]):
+    extension: str
+    takes_rows = True
+
+    def __init__(self, settings: S) -> None:
+        super().__init__(settings)
+        self.location = Location.parse(settings.url)
+        self.files = open_filesystem(self.location, settings)
+        self.ahead = self.files.ahead
+        self._uploads = self.files.uploads if isinstance(self.files, ObjectStore) else None
+
+    @classmethod
+    def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
+        kept = {
+            key: value
+            for key, value in parameters.items()
+            if cls.Settings.field_of(key) not in _ABOUT_THE_STORE
+        }
+        return kept | {"url": str(directory)}
+
+    @classmethod
+    def datasets(cls, settings: S, rule: str) -> list[str]:
+        return [settings.dataset or rule]
+
+    @classmethod
+    def target(cls, settings: S) -> Hashable:
+        access = sorted(_ABOUT_THE_STORE - {"url", "io_timeout"})
+        return Location.parse(settings.url).identity, *(getattr(settings, key) for key in access)
+
+    def check(self, context: Context) -> str:
+        directory = self.location.path
+        if self._uploads:
+            name = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
+            self._uploads.abort(self._uploads.begin(name, [b"ruleweir doctor\n"], context.run_id))
+            self._uploads.abort_all(name)
+            self.files.entries(prefix=name)
+            return f"{self.location.url()} can be written to"
+        # A write would make a missing directory, so try the one that it would be made in.
+        while directory != "/":
+            if self.files.size(directory) is not None:
+                break
+            directory = posixpath.dirname(directory)
+        stem = posixpath.join(directory, f"{_prefix(context)}{secrets.token_hex(6)}")
+        name, renamed = f"{stem}.tmp", f"{stem}.renamed.tmp"
+        self.write_checked(context, name, [b"ruleweir doctor\n"])
+        try:
+            if not self.files.rename(name, renamed):
+                raise NeedsAttention(
+                    f"{self.location.url()}: a file cannot be renamed. Let this user rename there."
+                )
+            name = renamed
+        finally:
+            self.files.delete(name)
+        able = "written to" if directory == self.location.path else "made"
+        return f"{self.location.url()} can be {able}"
+
+    def close(self) -> None:
+        self.files.close()
+
+    def write_draft(self, context: Context, pieces: Iterable[bytes], directory: str = "") -> Draft:
+        """Write a file for that directory where no reader looks. The caller sets its `rows`."""
+        if self._uploads:
+            name = self._name(context, context.rule, Draft(directory=directory))
+            upload = self._uploads.begin(name, pieces, context.idempotency_key)
+            if context.cancelled.is_set():
+                self._uploads.abort(upload)
+                raise Cancelled("the attempt was cancelled")
+            return Draft(directory=directory, upload=upload)
+        hidden = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
+        self.write_checked(context, hidden, pieces)
+        return Draft(hidden, directory=directory)
+
+    def write_checked(self, context: Context, name: str, pieces: Iterable[bytes]) -> None:
+        size = 0
+
+        def counted() -> Iterator[bytes]:
+            nonlocal size
+            for piece in pieces:
+                size += len(piece)
+                yield piece
+
+        try:
+            stored = self.files.write(name, counted()) or self.files.size(name)
+            if stored != size:
+                raise Unavailable(f"{self.location.url(name)} has {stored} of {size} bytes")
+            if context.cancelled.is_set():
+                raise Cancelled("the attempt was cancelled")
+        except Exception:
+            with suppress(Unavailable, NeedsAttention):
+                self.files.delete(name)
+            raise
+
+    def plan(
+        self, context: Context, drafts: list[Draft], notes: dict[str, Any] | None = None
+    ) -> CommitPlan:
+        """The data of this action's `Prepared`."""
+        return CommitPlan(
+            self.location.identity, context.rule, drafts, context.repeated, notes or {}
+        )
+
+    def commit(self, context: Context, data: Any) -> Result | Prepared:
+        plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
+        if plan.location != self.location.identity:
+            raise NeedsAttention(
+                f"this batch was prepared in another directory than {self.location.url()}. Restore "
+                "the variable or working directory that the URL depends on, and retry it."
+            )
+        if self._uploads:
+            uploads = [draft.upload for draft in plan.drafts if draft.upload]
+            self._uploads.complete(uploads, context.idempotency_key, sweep=plan.sweep)
+        # A missing draft was renamed before, even if a reader has since moved the file.
+        blocked = [
+            draft
+            for draft in plan.drafts
+            if draft.hidden
+            and not self.files.rename(draft.hidden, self._name(context, plan.rule, draft))
+            and self.files.size(draft.hidden) is not None
+        ]
+        for draft in blocked:
+            self._move_on(context, plan, draft)
+        if blocked:
+            return Prepared(plan)
+        for entry in self.files.entries(prefix=_prefix(context)) if plan.sweep else ():
+            self.files.delete(entry.name)
+        return self.committed(context, plan, self._result(context, plan))
+
+    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
+        """The last step of a commit, which may be repeated like the rest."""
+        return result
+
+    def _result(self, context: Context, plan: CommitPlan) -> Result:
+        names = [self._name(context, plan.rule, draft) for draft in plan.drafts]
+        urls, rows = list(map(self.location.url, names)), sum(draft.rows for draft in plan.drafts)
+        where = (
+            ", ".join(urls)
+            if len(urls) <= _MOST_NAMED
+            else f"{len(urls)} files in {self.location.url()}"
+        )
+        (dataset,) = self.datasets(self.settings, context.rule)
+        return Result(
+            f"wrote {rows} {'row' if rows == 1 else 'rows'} to {where}"
+            if urls
+            else "no rows to write",
+            data={"files": urls, "rows": rows},
+            partitions=list(map(Partition, [dataset] * len(names), names, urls)),
+        )
+
+    def _move_on(self, context: Context, plan: CommitPlan, draft: Draft) -> None:
+        if self.files.size(self._name(context, plan.rule, draft)) is None:
+            raise Unavailable(f"{self.location.url(draft.hidden)} could not be renamed")
+        while self.files.size(self._name(context, plan.rule, draft)) is not None:
+            draft.moved += 1
+
+    def _name(self, context: Context, rule: str, draft: Draft) -> str:
+        if draft.upload:
+            return draft.upload.name
+        name = naming.render(
+            self.settings.file_name,
+            rule=rule,
+            run=context.run_id,
+            epoc=to_millis(context.logical_time) + draft.moved,
+            extension=self.extension,
+            suffix="" if self.files.renames_atomically else f"_{context.idempotency_key}",
+        )
+        return posixpath.join(draft.directory, name)
+
+
+def _prefix(context: Context) -> str:
+    return f"{DRAFT_PREFIX}{context.idempotency_key}."

@@ -1,0 +1,134 @@
+"""The few calls that a commit needs of a file system."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import msgspec
+
+from ruleweir_actions.storage.location import Location
+from ruleweir_actions.storage.settings import FileSettings
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    is_directory: bool
+
+    @classmethod
+    def within(cls, directory: str, name: str, size: int, is_directory: bool) -> "Entry":
+        return cls(posixpath.join(directory, name), size, is_directory)
+
+
+class Attributes(NamedTuple):
+    """Who may read a file, and when it was last changed."""
+
+    mode: int
+    owner: str
+    group: str
+    modified_ns: int
+
+
+class FileSystem(Protocol):
+    """Names are relative to one directory.
+
+    Every call has a time limit. An outage raises `Unavailable`, and a refusal `NeedsAttention`.
+    """
+
+    ahead: int
+    """How many files are worth writing at once."""
+
+    renames_atomically: bool
+
+    def write(self, name: str, pieces: Iterable[bytes]) -> int | None:
+        """Create a new file and any missing parents, and close it durably.
+
+        Returns its size as stored, if that can be had without another request.
+        """
+
+    def size(self, name: str) -> int | None:
+        """None if nothing has that name."""
+
+    def rename(self, name: str, new_name: str) -> bool:
+        """It makes missing parents. False if the name is missing or the new one is taken."""
+
+    def replace(self, name: str, new_name: str) -> None:
+        """Rename over a file, in one step."""
+
+    def attributes(self, name: str) -> Attributes | None:
+        """None if the file is gone, or if files here have none that can be set."""
+
+    def set_attributes(self, name: str, attributes: Attributes) -> None:
+        """The owner and the group are set as far as this user is allowed to."""
+
+    def touch(self, name: str) -> None:
+        """Make an empty file, unless there is one."""
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        """Raises FileNotFoundError if it is gone."""
+
+    def entries(self, directory: str = "", prefix: str = "") -> list[Entry]:
+        """What a directory holds whose name begins so. Nothing, if it does not exist."""
+
+    def remove_directory(self, name: str) -> bool:
+        """False unless it was empty."""
+
+    def delete(self, name: str) -> None:
+        """A file that is already gone is no error."""
+
+    def close(self) -> None: ...
+
+
+class Upload(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A whole file that an object store holds out of sight, under its final name."""
+
+    name: str
+    id: str
+    parts: list[str]
+    began: int
+    """In seconds since 1970."""
+    has_twin: bool = False
+    """The request that began it was repeated, so the store may hold a second, empty upload."""
+
+
+class Uploads(Protocol):
+    """What an object store offers in place of a rename."""
+
+    def begin(self, name: str, pieces: Iterable[bytes], owner: str) -> Upload:
+        """Send all of a file. Two uploads with one name and one owner hold the same rows."""
+
+    def complete(self, uploads: list[Upload], owner: str, *, sweep: bool) -> None:
+        """Show each file, never in place of another. A repeat does no harm.
+
+        With `sweep`, other uploads to those names are dropped. Raises `Expired` if the store has
+        dropped one of these.
+        """
+
+    def abort(self, upload: Upload) -> None: ...
+
+    def abort_all(self, name: str) -> None:
+        """Drop every upload to that name."""
+
+
+@runtime_checkable
+class ObjectStore(Protocol):
+    @property
+    def uploads(self) -> Uploads: ...
+
+
+def open_filesystem(location: Location, settings: FileSettings) -> FileSystem:
+    if location.scheme == "file":
+        from ruleweir_actions.storage.local import LocalFiles
+
+        return LocalFiles(location, settings)
+    if location.scheme == "hdfs":
+        from ruleweir_actions.storage.hdfs_rpc import HdfsFiles
+
+        return HdfsFiles(location, settings)
+    if location.scheme == "s3":
+        from ruleweir_actions.storage.s3 import S3Files
+
+        return S3Files(location, settings)
+    from ruleweir_actions.storage.webhdfs import WebHdfsFiles
+
+    return WebHdfsFiles(location, settings)

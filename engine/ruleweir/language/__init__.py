@@ -1,0 +1,1 @@
+"""What rule texts are made of: field types, expressions, templates and secrets."""

@@ -1,0 +1,1 @@
+"""Running rules with no servers, for `try`, `demo` and the test kit."""

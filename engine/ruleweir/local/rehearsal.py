@@ -1,0 +1,156 @@
+"""Trying a rule on a file of messages: files are really written, other actions only described."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ruleweir import log
+from ruleweir.errors import Refused, RuleweirError
+from ruleweir.language.rule_model import look_up, shown
+from ruleweir.language.secrets import mask, mask_definition
+from ruleweir.language.templates import verbatim
+from ruleweir.local.offline import run_offline
+from ruleweir.model import envelope
+from ruleweir.replies import Rehearsal, Rejection, RuleStatus
+from ruleweir.rules.catalog import action_class
+from ruleweir.rules.files import Definition
+from ruleweir.service.runs import run_view
+
+STAND_IN = "LogAction"
+_MOST_SHOWN = 20
+_SAMPLE_BYTES = 2**20
+_GROUP_BYTES = 2**20
+_LONGEST_LINE = 128 * 2**20
+_SECONDS_APART = 30
+_PLAIN_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "TMPDIR")
+_few_at_once = threading.Semaphore(2)
+
+
+def rehearse(
+    document: dict[str, Any], base: str, messages: Path, on_progress: Callable[[RuleStatus], None]
+) -> tuple[Rehearsal, list[Path]]:
+    """Run what `harmless` made of a rule. Also returns the files that it wrote."""
+    blanks: list[int] = []
+    outcome = run_offline(document, _read_lines(messages, blanks), on_progress, base)
+    places = (
+        (envelope.delivery_tag(one.envelope), one) for one in outcome.dead_letters[:_MOST_SHOWN]
+    )
+    rejections = [
+        Rejection(place + sum(before < place for before in blanks), letter.reason)
+        for place, letter in places
+    ]
+    runs = [run_view(run, outcome.status.name) for run in outcome.runs]
+    return Rehearsal(outcome.status, runs, rejections, first_rows(outcome.files)), outcome.files
+
+
+def rehearse_apart(definition: Definition, messages: str) -> Rehearsal:
+    """In a process of its own, which cannot slow the engine's loop or see its secrets."""
+    with _few_at_once, tempfile.TemporaryDirectory(prefix="ruleweir-") as scratch:
+        (path := Path(scratch, "messages")).write_text(messages, encoding="utf-8")
+        document = harmless(definition, Path(scratch, "out"))
+        if "${" in str(document["input"]):
+            document["input"] = {"type": "MQ", "MQName": "messages"}
+        plain = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", __name__, path],
+                input=msgspec.json.encode(document),
+                env=plain | {"TMPDIR": scratch},
+                capture_output=True,
+                timeout=_SECONDS_APART,
+            )
+        except subprocess.TimeoutExpired:
+            raise Refused(f"this took over {_SECONDS_APART} s. Try fewer messages.") from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").replace(f"{scratch}/", "")
+        raise Refused(said.strip()[-2000:] or "the trial's process died.")
+    return msgspec.json.decode(done.stdout.replace(f"{scratch}/".encode(), b""), type=Rehearsal)
+
+
+def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, Any]]:
+    for path in files:
+        if path.suffix == ".parquet":
+            import pyarrow.parquet
+
+            rows, weight = [], 0
+            with pyarrow.parquet.ParquetFile(path) as file:
+                # One at a time, since a single row may have millions of cells.
+                for row in islice(file.iter_batches(1, use_threads=False), count):
+                    if (weight := weight + row.nbytes) > _SAMPLE_BYTES:
+                        break
+                    rows += row.to_pylist()
+            return rows
+    return []
+
+
+def harmless(definition: Definition, out: Path) -> dict[str, Any]:
+    """The rule as it can run here and now. An action that would reach outside only says so."""
+
+    rule, actions = definition.rule, []
+    if rule.input is None:
+        raise Refused(f'"{rule.name}" has no input to try. `ruleweir next` shows when it fires.')
+    written = look_up(definition.document, "actions")
+    for spec, text in zip(
+        rule.actions, written if isinstance(written, list) else [written], strict=True
+    ):
+        parameters = action_class(spec.type).redirected(dict(spec.parameter), out)
+        # As they were written: the parsed ones hold the values of variables.
+        choosing = {key: look_up(text, key) for key in ("when", "select")}
+        if parameters is None:
+            said = verbatim(f"{spec.type} {shown(mask_definition(spec.parameter))}")
+            # `{error}` is empty here. It keeps `${env:NAME}` from being read as a reference.
+            message = said.replace("${", "${error}{") + " with {count} messages"
+            actions.append({"type": STAND_IN, "parameter": {"message": message}} | choosing)
+        else:
+            actions.append({"type": spec.type, "parameter": parameters} | choosing)
+    kept = {
+        key: look_up(definition.document, key) for key in ("RuleName", "input", "when", "schedule")
+    }
+    if rule.plan:  # The end of the file stands for the trigger.
+        kept["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}
+    return kept | {"actions": actions}
+
+
+def _read_lines(path: Path, blanks: list[int]) -> Iterator[list[bytes]]:
+    """Groups of bodies. For each blank line, `blanks` gets how many messages came before it."""
+    bodies: list[bytes] = []
+    count = weight = 0
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        while line := file.readline(_LONGEST_LINE):
+            if not count and "\0" in line:
+                raise Refused(f"{path}: this is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
+            if not count and line.strip() in ("[", "{"):
+                raise Refused(
+                    f"{path}: this is JSON spread over several lines. Put one message on each "
+                    "line: `jq -c .` does that for objects, and `jq -c '.[]'` for an array."
+                )
+            if len(line) == _LONGEST_LINE:
+                raise Refused(f"{path}: a line is over 128 MiB. Put one message on each line.")
+            if not line.strip(" \t\n\x1a"):
+                blanks.append(count)
+                continue
+            bodies.append(line.removesuffix("\n").encode(errors="surrogateescape"))
+            count, weight = count + 1, weight + len(line)
+            if weight >= _GROUP_BYTES:
+                yield bodies
+                bodies, weight = [], 0
+    if bodies:
+        yield bodies
+
+
+if __name__ == "__main__":
+    log.configure("critical", as_json=False)
+    try:
+        given = msgspec.json.decode(sys.stdin.buffer.read())
+        found, _ = rehearse(given, "", Path(sys.argv[1]), lambda _: None)
+    except RuleweirError as error:
+        sys.exit(mask(str(error)))
+    sys.stdout.buffer.write(msgspec.json.encode(found))

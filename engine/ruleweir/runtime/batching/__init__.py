@@ -1,0 +1,1 @@
+"""From the spool to runs: windows, and the batches that they seal."""

@@ -1,0 +1,98 @@
+"""A run's messages, as its actions read them."""
+
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+from ruleweir.action import Batch
+from ruleweir.errors import Cancelled
+from ruleweir.language.secrets import mask
+from ruleweir.model import Chunk, DeadLetter, Run, envelope, note_of
+from ruleweir.model.ports import Spool
+
+_LONGEST_REASON = 1000
+
+
+class SpooledBatch(Batch):
+    """The run's range of the spool, less what has already become a dead letter."""
+
+    def __init__(
+        self, spool: Spool | None, run: Run, cancelled: threading.Event, *, one_by_one: bool = False
+    ) -> None:
+        self.one_by_one = one_by_one
+        self._spool = spool
+        self._run = run
+        self._cancelled = cancelled
+        self._edges = [edge for dead in run.dead for edge in dead]
+        self._missing: set[int] = set()
+        self._checked = not len(self)
+
+    def __len__(self) -> int:
+        return self._run.kept
+
+    def holds(self, number: int) -> bool:
+        run = self._run
+        return 0 <= number - run.first < run.messages and bisect_right(self._edges, number) % 2 == 0
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self._spool is None:
+            return
+        expected, end = self._run.first, self._run.first + self._run.messages
+        for chunk in self._spool.read(expected, end):
+            if self._cancelled.is_set():
+                raise Cancelled("the attempt was cancelled")
+            after = chunk.numbers[-1] + 1
+            if len(chunk) != after - expected:
+                self._missing.update(set(range(expected, after)).difference(chunk.numbers))
+            expected = after
+            if self._edges:
+                chunk = chunk.only([at for at, n in enumerate(chunk.numbers) if self.holds(n)])
+            if chunk:
+                yield chunk
+        self._missing.update(range(expected, end))
+        self._checked = True
+
+    @property
+    def checked(self) -> bool:
+        """Whether it has been read to its end, so that any damage is known."""
+        return self._checked
+
+    def check(self) -> None:
+        for _ in self.chunks():
+            pass
+
+    def damaged(self) -> dict[int, str]:
+        if not self._missing or self._spool is None:
+            return {}
+        return dict.fromkeys(filter(self.holds, self._missing), self._spool.damage_note())
+
+
+class DeadLetters:
+    """Rejected messages with their bytes, read from the spool each time that they are needed."""
+
+    def __init__(
+        self, spool: Spool, run: Run, reasons: Mapping[int, str], renote: Callable[[bytes], bytes]
+    ) -> None:
+        """`renote` makes a letter's note from the one that its message had, which may be empty."""
+        self._renote = cache(renote)
+        self._spool = spool
+        self._run = run
+        self._reasons = reasons
+
+    def __iter__(self) -> Iterator[DeadLetter]:
+        unread = set(self._reasons)
+        for chunk in self._spool.read(min(unread), max(unread) + 1):
+            for message in chunk.only([at for at, n in enumerate(chunk.numbers) if n in unread]):
+                unread.remove(message.number)
+                yield self._letter(
+                    message.number, message.body, message.envelope, message.arrived_ms
+                )
+        for number in sorted(unread):
+            yield self._letter(number, b"", envelope.pack(), 0)
+
+    def _letter(self, number: int, body: bytes, wrapping: bytes, arrived_at: int) -> DeadLetter:
+        reason = mask(str(self._reasons[number]))[:_LONGEST_REASON]
+        before = note_of(wrapping)
+        wrapping = wrapping.removesuffix(before) + self._renote(before)
+        return DeadLetter(self._run.rule, self._run.id, number, reason, body, wrapping, arrived_at)

@@ -1,0 +1,1 @@
+"""What processes and nodes share: rules, leases, heartbeats and commands."""

@@ -1,0 +1,126 @@
+"""Watching an input for silence. Its messages are only listened to, and so are done at once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from ruleweir.core.silences import MOST_KEYS, Silences
+from ruleweir.errors import BadMessage
+from ruleweir.language.json_text import as_key, write_json
+from ruleweir.model import Change, Counters, Event, Group, to_iso
+from ruleweir.records.messages import scope_reader
+from ruleweir.rules.schedules import AbsenceSchedule
+from ruleweir.runtime.ingest.filtering import refusal
+from ruleweir.runtime.workplace import Workplace
+
+_WHOLE_INPUT = "null"
+_LONGEST_KEY = 1000
+_CHECK_SECONDS = 0.2
+
+
+class AbsenceWatch:
+    def __init__(
+        self,
+        place: Workplace,
+        schedule: AbsenceSchedule,
+        heard: dict[str, int],
+        is_caught_up: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self.schedule = schedule
+        self._place = place
+        self._prefix = _prefix(place, schedule)
+        self._silences = Silences(heard)
+        self._is_caught_up = is_caught_up
+        self._task = place.services.spawn(self._watch())
+
+    @classmethod
+    async def start(
+        cls,
+        place: Workplace,
+        schedule: AbsenceSchedule,
+        since: int,
+        is_caught_up: Callable[[], Awaitable[bool]],
+    ) -> "AbsenceWatch":
+        """An input with no key counts as heard when its rule began to run."""
+        services, prefix = place.services, _prefix(place, schedule)
+        heard = await services.in_worker(services.store.load_all, prefix)
+        if heard.pop("since", None) != since:
+            first = {} if schedule.key else {_WHOLE_INPUT: since}
+            heard |= first
+            await services.commit(
+                Change(saves={prefix + key: at for key, at in (first | {"since": since}).items()})
+            )
+        return cls(place, schedule, heard, is_caught_up)
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    async def hear(self, group: Group) -> None:
+        place = self._place
+        keys, bad = await place.services.in_worker(self._keys, group)
+        now, saves = place.services.clock(), {}
+        for at, key in keys.items():
+            if self._silences.has_room_for(key):
+                self._silences.hear(key, now)
+                saves[self._prefix + key] = now
+            else:
+                bad[at] = f"the rule is already watching {MOST_KEYS:,} keys"
+        change, done = refusal(place.rule.key, group, bad, now), len(group.bodies) - len(bad)
+        change.saves = saves
+        change.progress.append(Counters(place.rule.key, done=done, unspooled=done))
+        await place.services.commit(change)
+        place.knows_dead_bytes = place.knows_dead_bytes and not bad
+
+    def _keys(self, group: Group) -> tuple[dict[int, str], dict[int, str]]:
+        if (expression := self.schedule.key) is None:
+            return dict.fromkeys(range(len(group.bodies)), _WHOLE_INPUT), {}
+        read, keys, bad = scope_reader(expression.names), {}, {}
+        for at, (wrapping, body) in enumerate(zip(*group, strict=True)):
+            try:
+                key = as_key(expression.evaluate(read(body, wrapping))).decode()
+                if key == _WHOLE_INPUT or len(key) > _LONGEST_KEY:
+                    raise BadMessage(
+                        f"its key {expression.text} is missing, or over {_LONGEST_KEY} characters"
+                    )
+                keys[at] = key
+            except BadMessage as error:
+                bad[at] = str(error)
+        return keys, bad
+
+    async def _watch(self) -> None:
+        """A backlog or a lost connection is no silence. It takes an empty queue, twice in a row."""
+        services, empty_at = self._place.services, None
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            now, oldest = services.clock(), self._silences.oldest
+            if (
+                oldest is None
+                or now < oldest + self.schedule.length
+                or not await self._is_caught_up()
+            ):
+                empty_at = None
+                continue
+            if empty_at is not None:
+                silent = self._silences.take_silent(empty_at - self.schedule.length)
+                events = [self._event(key, at) for key, at in silent.items()]
+                services.commit(
+                    Change(events=events, saves=dict.fromkeys(self._prefix + key for key in silent))
+                )
+            empty_at = now
+
+    def _event(self, key: str, last_heard: int) -> Event:
+        services, rule = self._place.services, self._place.rule
+        properties = {"key": msgspec.json.decode(key), "lastHeard": to_iso(last_heard)}
+        return Event(
+            "absence",
+            services.new_id(),
+            services.clock(),
+            rule.name,
+            properties=properties,
+            about=rule.about,
+        )
+
+
+def _prefix(place: Workplace, schedule: AbsenceSchedule) -> str:
+    return f"silence:{write_json([place.rule.key, schedule.key and schedule.key.text]).decode()}"

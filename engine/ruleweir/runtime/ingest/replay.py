@@ -1,0 +1,137 @@
+"""Putting dead letters back into their rule's spool, and keeping them from finished actions."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import msgspec
+
+from ruleweir.core.stages import matched
+from ruleweir.model import (
+    Change,
+    Command,
+    Counters,
+    DeadLetter,
+    Finished,
+    Group,
+    LetterQuery,
+    Refusal,
+    Run,
+    note_of,
+)
+from ruleweir.model.ports import Spool, Store
+from ruleweir.runtime.ingest.filtering import Sorted, sort_group
+from ruleweir.runtime.runs.step import Step
+from ruleweir.runtime.workplace import Workplace
+
+_PAGE = 2000
+_TELLING_REASONS = {
+    "HttpAction": re.compile(r"\S+ answered \d{3}\b"),
+    "CommandAction": re.compile(r".*\b(?:exit code|exited with(?: code)?) 65\b"),
+    "SqlAction": re.compile(
+        r"the table has no column |two keys match the column |none of its keys matches a column"
+        r"|.*\b(?:violates [\w -]+ constraint|constraint failed)"
+    ),
+}
+"""For letters that were stored with no note: the reasons that only one type of action gives."""
+
+
+async def replay(
+    place: Workplace, spool: Spool, command: Command, on_page: Callable[[], None]
+) -> None:
+    """After a crash the command is obeyed again, and the spool recognises what it has taken."""
+    services, query = place.services, msgspec.convert(command.arguments, LetterQuery)
+    while page := await services.in_worker(services.store.dead_letters, query, _PAGE):
+        query = msgspec.structs.replace(query, after=max(page))
+        ids = [id_ for id_, letter in page.items() if letter.has_its_bytes]
+        group = await services.in_worker(_as_group, services.store, [page[id_] for id_ in ids])
+        outcome = Sorted(list(range(len(ids))), {})
+        if place.rule.when:
+            outcome = await services.in_worker(sort_group, group, place.rule.when)
+        gone = [id_ for at, id_ in enumerate(ids) if at not in outcome.unreadable]
+        taken, group = [ids[at] for at in outcome.passed], group.only(outcome.passed)
+        filtered = len(gone) - len(taken)
+        if place.watch:
+            await place.watch(group)
+            taken, group = [], Group([], [])
+        place.replayed_below = math.inf  # A run may take them before the append returns here.
+        await services.in_worker(spool.append_again, group, taken, services.clock(), filtered)
+        place.replayed_below = spool.totals.spooled
+        moved = Counters(command.rule, dead_letters=-len(gone), unspooled=-len(gone))
+        await services.commit(Change(progress=[moved], dead_letters_gone=gone))
+        on_page()
+    await services.commit(Change(handled=[command.id]))
+
+
+def _as_group(store: Store, letters: Sequence[DeadLetter]) -> Group:
+    """A letter with no note gets one from its run's history, if its reason shows the action."""
+    run_of = cache(store.run)
+
+    def noted(letter: DeadLetter) -> bytes:
+        if note_of(letter.envelope) or not (letter.run and (run := run_of(letter.run))):
+            return letter.envelope
+        for at, stage in enumerate(run.stages):
+            if stage.type in _TELLING_REASONS and _TELLING_REASONS[stage.type].match(letter.reason):
+                finished = tuple(Finished(one.digest, one.likeness) for one in run.stages[:at])
+                return letter.envelope + Refusal(stage.type, at, finished).encoded()
+        return letter.envelope
+
+    return Group(list(map(noted, letters)), [letter.body for letter in letters])
+
+
+async def replayed_in(place: Workplace, run: Run) -> Mapping[bytes, Sequence[int]]:
+    """The numbers of a run's replayed messages, by their notes.
+
+    A batch is searched only if it may hold some: if it was spooled before this process's first
+    run of the rule, or before the end of a replay.
+    """
+    if not (run.messages and (spool := place.spool)):
+        return {}
+    if place.replayed_below is None:
+        place.replayed_below = spool.totals.spooled
+    end = int(min(run.first + run.messages, place.replayed_below))
+
+    def search() -> Mapping[bytes, Sequence[int]]:
+        found = defaultdict(list)
+        for chunk in spool.read(run.first, end):
+            for number, note in zip(chunk.numbers, map(note_of, chunk.envelopes), strict=True):
+                if note:
+                    found[note].append(number)
+        return found
+
+    return await place.services.in_worker(search) if run.first < end else {}
+
+
+def finished_with(step: Step, replayed: Mapping[bytes, Sequence[int]]) -> list[int]:
+    """The numbers of the replayed messages that this action must not get again."""
+    if not replayed or (at := step.at) is None:
+        return []
+    # A summary counts a message exactly if the action that gets its rows is still owed that.
+    while step.actions[at].gives_rows and at + 1 < len(step.actions):
+        at += 1
+    return [
+        number
+        for note, numbers in replayed.items()
+        if matched(step.actions, _finished_in(note))[at]
+        for number in numbers
+    ]
+
+
+def refusal_note(step: Step, run: Run, before: bytes) -> bytes:
+    """The note for a message that this step refuses. `before` is its note so far, if any."""
+    stages = [stage for stage in run.stages if stage.state == "done"]
+    inherited = list(_finished_in(before))
+    for stage, old in zip(
+        matched(step.actions, stages), matched(step.actions, inherited), strict=True
+    ):
+        if stage and old:
+            inherited.remove(old)  # Two records of one action could pass for those of two.
+    finished = (*(Finished(stage.digest, stage.likeness) for stage in stages), *inherited)
+    return Refusal(step.spec.type, step.at, finished).encoded()
+
+
+def _finished_in(note: bytes) -> Sequence[Finished]:
+    refusal = Refusal.decoded(note)
+    return refusal.finished if refusal else ()

@@ -1,0 +1,1 @@
+"""One run's way through its rule's actions."""

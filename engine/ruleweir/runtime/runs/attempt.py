@@ -1,0 +1,107 @@
+"""One call into an action's code: in the right thread, within its time, with a checked answer."""
+
+import asyncio
+import inspect
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ruleweir.action import Action, Batch, Context, Prepared, Result, TwoPhaseAction
+from ruleweir.errors import NeedsAttention, describe
+from ruleweir.language.fields import format_duration
+from ruleweir.language.secrets import mask
+from ruleweir.model import Stage
+from ruleweir.runtime.batching.spooled_batch import SpooledBatch
+from ruleweir.runtime.services import Services
+
+LONGEST_TEXT = 4000
+_NO_LIMIT = nullcontext()
+_LARGEST_DATA = 16 * 2**20
+
+
+async def attempt(
+    services: Services,
+    action: Action[Any],
+    context: Context,
+    batch: Batch,
+    prepared: Stage | None,
+    timeout_ms: int | None,
+) -> Result | Prepared:
+    limit, seconds = None, timeout_ms / 1000 if timeout_ms else None
+    prepares = isinstance(action, TwoPhaseAction) and not prepared
+    try:
+        async with (
+            services.preparing.place() if prepares else _NO_LIMIT,
+            asyncio.timeout(seconds) if seconds else _NO_LIMIT as limit,
+        ):
+            answer = await _call(services, action, context, batch, prepared)
+    except BaseException as error:
+        context.cancelled.set()
+        if limit and limit.expired() and isinstance(error, TimeoutError):
+            allowed = format_duration(timeout_ms or 0)
+            raise NeedsAttention(f"it ran longer than its timeout of {allowed}") from None
+        if isinstance(error, SystemExit):
+            raise NeedsAttention(f"it called sys.exit({error.code!r})") from None
+        if isinstance(error, asyncio.CancelledError) and not _is_being_cancelled():
+            raise NeedsAttention("something that it waited for was cancelled") from None
+        if not isinstance(error, Exception | asyncio.CancelledError | GeneratorExit):
+            raise NeedsAttention(describe(error)) from None  # Such as a panic in a Rust library.
+        raise
+    if answer is None or isinstance(answer, str):
+        return Result(answer or "")
+    if not isinstance(answer, Result | Prepared):
+        raise NeedsAttention(f"it returned a {type(answer).__name__}. Return a string or a Result.")
+    return answer
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+async def _call(
+    services: Services,
+    action: Action[Any],
+    context: Context,
+    batch: Batch,
+    prepared: Stage | None,
+) -> object:
+    if isinstance(action, TwoPhaseAction):
+        if prepared:
+            return await services.in_worker(action.commit, context, prepared.data)
+        return await services.in_worker(action.prepare, context, batch)
+    if inspect.iscoroutinefunction(action.run):
+        return await action.run(context, batch)
+    return await services.in_worker(action.run, context, batch)
+
+
+def checked(answer: Result | Prepared, batch: SpooledBatch) -> Result | Prepared:
+    """Whatever an action returns, the store gets only what it can hold."""
+    if isinstance(answer, Result) and answer == Result(answer.text):
+        return Result(shorten(mask(str(answer.text))), batch.damaged())
+    rejected = {**answer.rejected, **batch.damaged()}
+    if not all(type(number) is int and batch.holds(number) for number in rejected):
+        raise NeedsAttention("it rejected a message that is not in its batch. Use Message.number.")
+    data = answer.data
+    if data is not None:
+        try:
+            encoded = msgspec.json.encode(data)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise NeedsAttention(f"the data that it returned is not JSON: {error}") from None
+        if len(encoded) > _LARGEST_DATA:
+            raise NeedsAttention(f"the data that it returned is over {_LARGEST_DATA >> 20} MiB")
+        data = msgspec.json.decode(encoded)
+    answer = replace(answer, rejected=rejected, data=data, rescued=int(answer.rescued))
+    if isinstance(answer, Result):
+        answer = replace(answer, text=shorten(mask(str(answer.text))))
+        msgspec.json.encode(dict(answer.saves))
+        for partition in answer.partitions:
+            names = (partition.dataset, partition.name, partition.path)
+            "".join(names).encode()  # Raises unless all are text that the store can hold.
+    return answer
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"

@@ -1,0 +1,128 @@
+"""What a rule's actions do between runs: background work, and whatever only the clock brings."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from ruleweir.action import Action, Context
+from ruleweir.core.retries import backoff
+from ruleweir.errors import describe
+from ruleweir.model import Change, Run, RunStatus
+from ruleweir.rules.actions import ActionSpec
+from ruleweir.rules.catalog import action_class
+from ruleweir.rules.rule import Rule
+from ruleweir.runtime.runs.contexts import context_for
+from ruleweir.runtime.services import pause
+from ruleweir.runtime.workplace import Workplace
+
+T = TypeVar("T")
+_BETWEEN_ROUNDS = 2
+_IDLE_CHECKS = 1
+
+
+class ActionMaintenance:
+    """It also builds the actions, so that their imports are paid for before the first batch."""
+
+    def __init__(self, place: Workplace, is_idle: Callable[[], Awaitable[bool]]) -> None:
+        self.rule = place.rule
+        self._place = place
+        self._is_idle = is_idle
+        loops = (
+            {"maintenance": self._maintenance, "completion": self._completion}
+            if place.rule.input
+            else {}
+        )
+        loops |= {"follow-up": self._follow_up} if _followers(place.rule) else {}
+        self._ran = {part: asyncio.Event() for part in loops}
+        self._tasks = [place.services.spawn(self._keep(part, loop)) for part, loop in loops.items()]
+
+    @staticmethod
+    def has_work_with(rule: Rule) -> bool:
+        return bool(rule.input or _followers(rule))
+
+    def stir(self) -> None:
+        for ran in self._ran.values():
+            ran.set()
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _keep(self, part: str, loop: Callable[[], Awaitable[bool]]) -> None:
+        failures, health = 0, self._place.health
+        try:
+            while True:
+                try:
+                    if not await loop():
+                        return
+                    failures = 0
+                    health.clear(part)
+                except Exception as error:
+                    failures += 1
+                    health.report(part, describe(error))
+                    await asyncio.sleep(backoff(failures, 60))
+        finally:
+            health.clear(part)
+
+    async def _maintenance(self) -> bool:
+        self._ran["maintenance"].clear()
+        specs = await self._specs(lambda action: type(action).maintain is not Action.maintain)
+        for spec in specs:
+            await self._call(spec, lambda action: action.maintain)
+        self._place.health.clear("maintenance")
+        if specs:
+            await asyncio.sleep(_BETWEEN_ROUNDS)
+            await self._ran["maintenance"].wait()
+        return bool(specs)
+
+    async def _completion(self) -> bool:
+        place, specs = self._place, await self._specs(lambda action: action.watches_clock)
+        if specs:
+            await asyncio.sleep(_IDLE_CHECKS)
+        for spec in specs if specs and await self._is_idle() else ():
+            await place.state_lock.acquire(everywhere=place.is_one_of_many)
+            try:
+                result = await self._call(spec, lambda action: action.when_idle)
+                events = place.announce_partitions(self._no_run(), result.partitions)
+                await place.services.commit(Change(events=events, saves=dict(result.saves)))
+            finally:
+                place.state_lock.release()
+        return bool(specs)
+
+    async def _follow_up(self) -> bool:
+        self._ran["follow-up"].clear()
+        waits = [
+            await self._call(spec, lambda action: action.follow_up)
+            for spec in _followers(self.rule)
+        ]
+        self._place.health.clear("follow-up")
+        await asyncio.sleep(_IDLE_CHECKS / 4)
+        await pause(
+            self._ran["follow-up"], min((wait for wait in waits if wait is not None), default=None)
+        )
+        return True
+
+    async def _specs(self, wanted: Callable[[Action[Any]], bool]) -> list[ActionSpec]:
+        found = []
+        for spec in self.rule.actions:
+            async with self._place.instances.using(spec) as action:
+                found += [spec] * wanted(action)
+        return found
+
+    async def _call(
+        self, spec: ActionSpec, method: Callable[[Action[Any]], Callable[[Context], T]]
+    ) -> T:
+        context = context_for(self._place, self._no_run(), repeated=False)
+        try:
+            async with self._place.instances.using(spec) as action:
+                return await self._place.services.in_worker(method(action), context)
+        finally:
+            context.cancelled.set()
+
+    def _no_run(self) -> Run:
+        now = self._place.services.clock()
+        return Run("", self.rule.key, "", now, RunStatus.RUNNING, now)
+
+
+def _followers(rule: Rule) -> list[ActionSpec]:
+    return [spec for spec in (*rule.actions, *rule.failover) if action_class(spec.type).follows_up]

@@ -1,0 +1,1 @@
+"""Ticks, events and reports in, and events out."""

@@ -1,0 +1,57 @@
+"""Publishes recorded events to a topic exchange, at least once and in order."""
+
+import asyncio
+
+import msgspec
+
+from ruleweir import log
+from ruleweir.core.retries import backoff
+from ruleweir.core.routing import event_key
+from ruleweir.errors import RuleweirError
+from ruleweir.model import Change, Event, Outgoing, envelope, with_hops
+from ruleweir.runtime.services import Services
+
+_PAGE = 6000
+_GATHER_SECONDS = 0.1
+
+
+async def relay_events(
+    services: Services, exchange: str, turn: asyncio.Event, news: asyncio.Event
+) -> None:
+    """`news` is set whenever events are recorded. With no exchange, they are only passed."""
+    await turn.wait()
+    cursor, failures = None, 0
+    while True:
+        news.clear()
+        try:
+            if cursor is None:
+                cursor = await services.in_worker(services.store.cursor, "published")
+            number, events = await services.in_worker(services.store.events_after, cursor, _PAGE)
+            if exchange:
+                # Even with nothing to send, so that subscribers find the exchange to bind to.
+                await services.broker.publish(
+                    exchange, list(map(_message, events)), mandatory=False
+                )
+        except RuleweirError as error:
+            if not failures:
+                log.warning("events.trouble", exchange=exchange, reason=error)
+            failures += 1
+            await asyncio.sleep(backoff(failures, 5))
+            continue
+        if failures:
+            log.info("events.recovered", exchange=exchange)
+        failures = 0
+        if events:
+            services.commit(Change(cursors={"published": (cursor := number)}))
+        if len(events) < _PAGE:
+            await asyncio.sleep(_GATHER_SECONDS)
+            await news.wait()
+
+
+def _message(event: Event) -> Outgoing:
+    body = msgspec.json.encode(event.public())
+    return Outgoing(
+        event_key(event),
+        body,
+        with_hops(envelope.json_properties(event.id), event.about.get("hops", 0)),
+    )

@@ -1,0 +1,135 @@
+"""Carries out one rule's agenda."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from msgspec.structs import replace
+
+from ruleweir import log
+from ruleweir.core.agenda import Agenda
+from ruleweir.core.placement import nodes_with
+from ruleweir.model import (
+    NO_INPUT,
+    Change,
+    Command,
+    Counters,
+    Event,
+    Lifecycle,
+    Run,
+    RunStatus,
+    ShardId,
+    StoredRule,
+)
+from ruleweir.rules.rule import Rule
+from ruleweir.runtime.batching.batcher import Batcher
+from ruleweir.runtime.runs.runner import Runner
+from ruleweir.runtime.workplace import Workplace
+
+
+class Schedule:
+    def __init__(
+        self, agenda: Agenda, place: Workplace, runner: Runner, on_spent: Callable[[], None]
+    ) -> None:
+        self.agenda = agenda
+        self.batcher: Batcher | None = None
+        self.heard = 0
+        """The number of the last event that it has had, as far as the store is told."""
+        self.ready = False
+        """The rule's spool and actions are those of its present version, so runs may launch."""
+        self._place = place
+        self._runner = runner
+        self._on_spent = on_spent
+        self._spent = False
+        self._launches: list[Run] = []
+        self._saved = agenda.gathered
+        self._saved_count = len(agenda.gathered)
+        self._saved_memory: tuple[str, int | None] = (agenda.memory.encoded(), -1)
+
+    def follow(self, stored: StoredRule, rule: Rule) -> None:
+        agenda, now = self.agenda, self._place.services.clock()
+        if stored.status == "Running" and rule.plan:
+            agenda.follow(rule.plan, stored.version, stored.changed_at, stored.running_since, now)
+        else:
+            what = "changed" if stored.status in ("Running", "Created") else stored.status.lower()
+            agenda.halt(f"the rule was {what}", now)
+        if stored.lifecycle is Lifecycle.DELETED:
+            agenda.forget()
+        self.ready = False
+
+    def obey(self, command: Command, rule: Rule) -> None:
+        now, arguments = self._place.services.clock(), command.arguments
+        if command.kind == "trigger":
+            given = rule.plan.given if rule.plan else NO_INPUT
+            if "payload" in arguments:
+                given = replace(given, payload=arguments["payload"])
+            self.agenda.trigger(arguments["run"], given, now)
+        elif command.kind == "backfill":
+            self.agenda.backfill(arguments["ticks"], now)
+
+    def cancel(self, run_id: str) -> bool:
+        """False unless the run was waiting."""
+        return self.agenda.cancel(run_id, self._place.services.clock())
+
+    def record(self, change: Change, now: int) -> None:
+        """Put into a change all that the agenda has decided. `launch` must follow at once."""
+        agenda = self.agenda
+        if self.ready and agenda.waiting and agenda.review(now, self._runner.going()):
+            for run in self._runner.replace_all():
+                agenda.inherit(run)
+        decisions = agenda.take_decisions()
+        for runs, into in ((decisions.made, change.new_runs), (decisions.changed, change.runs)):
+            for run in runs.values():
+                if run.status is RunStatus.RUNNING:
+                    run = self._fixed(run, change)
+                elif not run.open:
+                    name = self._place.rule.name
+                    log.info(f"run.{run.status.lower()}", rule=name, run=run.id, reason=run.reason)
+                into.append(run)
+        change.inputs += decisions.changed.values()
+        if (memory := (agenda.memory.encoded(), agenda.due_at)) != self._saved_memory:
+            change.memories[agenda.rule] = self._saved_memory = memory
+        self._record_gathered(change)
+
+    def launch(self, recorded: Awaitable[None]) -> None:
+        for run in self._launches:
+            self._runner.launch(run, recorded)
+        self._launches.clear()
+        if self.agenda.is_spent != self._spent:
+            self._spent = not self._spent
+            self._on_spent()
+
+    def _fixed(self, run: Run, change: Change) -> Run:
+        """Its batch is whatever has gathered by now."""
+        if self.batcher:
+            first, messages = self.batcher.take_all()
+            node = self._place.seat.node if messages else ""
+            run = replace(run, first=first, messages=messages, node=node)
+            change.commands += self._flushes(run)
+        timed = run.cause == "tick"
+        late = timed * max((run.started_at or 0) - run.logical_time, 0)
+        change.progress.append(
+            Counters(run.rule, batched=run.messages, runs=1, ticks=int(timed), late_ms=late)
+        )
+        change.events += self._place.announce(run, "INITIALIZING", "RUNNING")
+        self._launches.append(run)
+        return run
+
+    def _flushes(self, run: Run) -> list[Command]:
+        """The rule's other windows close too, each into a run of its own."""
+        place = self._place
+        nodes = {place.seat.node} | nodes_with(run.rule, place.services.others)
+        seats = {ShardId(node, shard) for node in nodes for shard in range(place.shards)} - {
+            place.seat
+        }
+        fired = {"cause": run.cause, "at": run.logical_time, "given": run.given}
+        return [Command(run.rule, "flush", fired, *seat) for seat in seats]
+
+    def _record_gathered(self, change: Change) -> None:
+        gathered, rule = self.agenda.gathered, self.agenda.rule
+        added: Iterable[Event] = gathered[self._saved_count :]
+        if gathered is not self._saved:
+            before = {event.key for event in self._saved[: self._saved_count]}
+            added = [event for event in gathered if event.key not in before]
+            gone = before - {event.key for event in gathered}
+            change.gathered.update(((rule, key), None) for key in gone)
+        change.gathered.update(((rule, event.key), event) for event in added)
+        self._saved, self._saved_count = gathered, len(gathered)
