@@ -8,9 +8,9 @@ RUN python -m venv --without-pip /opt/ruleweir \
         --constraint constraints.txt ".[${EXTRAS}]"
 
 FROM python:3.11-slim
-# tini reaps the orphans that a CommandAction may leave.
+# tini reaps the orphans that a CommandAction may leave. Kerberos needs the GSSAPI library.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends tini \
+    && apt-get install --yes --no-install-recommends libgssapi-krb5-2 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/ruleweir ruleweir \
     && install -d -o ruleweir -g ruleweir -m 700 /var/lib/ruleweir \

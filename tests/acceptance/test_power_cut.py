@@ -3,6 +3,7 @@
 import os
 import stat
 
+import pyarrow.parquet as pq
 import pytest
 
 from ruleweir.adapters.spool.spool import DiskSpool
@@ -95,6 +96,17 @@ def test_the_files_that_compaction_removes_do_not_come_back(platter):
             action.run(make_context(state=context.state, run_id=f"run{n}"), Bodies([b'{"n":1}']))
         action.compact(context, [], 2**20, lambda *_: None)
     assert len(list(platter.root.glob("*.parquet"))) == 1
+    assert platter.at_risk() == []
+
+
+def test_a_widened_file_does_not_go_back(platter):
+    context = make_context()
+    with built("ParquetAction", url=str(platter.root)) as action:
+        for n, body in enumerate([b'{"n":1}', b'{"n":2}', b'{"n":0.5}']):
+            action.run(make_context(state=context.state, run_id=f"run{n}"), Bodies([body]))
+        action.maintain(context)
+    types = [pq.read_schema(path).field("n").type for path in platter.root.glob("*.parquet")]
+    assert types == ["double"] * 3
     assert platter.at_risk() == []
 
 
