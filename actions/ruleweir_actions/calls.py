@@ -3,21 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ruleweir.action import (
-    MESSAGE_NAMES,
-    BadMessage,
-    Batch,
-    Context,
-    Message,
-    NeedsAttention,
-    Result,
-    Resumable,
-    Scope,
-    Template,
-    scope_reader,
-    to_iso,
-    to_millis,
-)
+from ruleweir.action import BadMessage, Batch, Context, Message, NeedsAttention, Result, Resumable
+from ruleweir.language.expressions import MESSAGE_NAMES, Scope
+from ruleweir.language.templates import Template
+from ruleweir.model import to_iso, to_millis
+from ruleweir.records.messages import scope_reader
 
 
 class Call(NamedTuple):

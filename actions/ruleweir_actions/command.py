@@ -20,15 +20,14 @@ from ruleweir.action import (
     NeedsAttention,
     Result,
     RulePath,
-    Scope,
-    Templated,
     Unavailable,
-    as_text,
-    fault,
-    mask,
-    required,
-    write_json,
 )
+from ruleweir.language.expressions import Scope
+from ruleweir.language.fields import Templated
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import fault
+from ruleweir.language.secrets import mask
+from ruleweir.language.templates import as_text, required
 from ruleweir_actions.calls import Call, Caller, run_summary
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.processes import ProcessGroup, ending

@@ -19,20 +19,16 @@ from ruleweir.action import (
     ActionSettings,
     Batch,
     Context,
-    Count,
     NeedsAttention,
-    PositiveDuration,
     Result,
     RulePath,
-    Template,
-    Templated,
     Unavailable,
-    as_text,
-    in_line,
-    shown,
-    unzip,
-    write_json,
 )
+from ruleweir.language.fields import Count, PositiveDuration, Templated
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import shown
+from ruleweir.language.templates import Template, as_text, in_line
+from ruleweir.records.encodings import unzip
 from ruleweir_actions.calls import Call, Caller, run_summary
 from ruleweir_actions.servers import Server, server_url
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Literal
 
-from ruleweir.action import Batch, Context, Prepared, choice
+from ruleweir.action import Batch, Context, Prepared
+from ruleweir.language.fields import choice
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.storage.action import FileWritingAction
 from ruleweir_actions.storage.settings import FileSettings

@@ -21,25 +21,18 @@ from ruleweir.action import (
     BadMessage,
     Batch,
     Context,
-    Count,
     NeedsAttention,
-    PositiveDuration,
     Result,
     Resumable,
     RulePath,
-    Template,
-    Templated,
     Unavailable,
-    as_text,
-    choice,
-    fault,
-    in_json,
-    in_line,
-    in_url,
-    mask,
-    unzip,
-    write_json,
 )
+from ruleweir.language.fields import Count, PositiveDuration, Templated, choice
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import fault
+from ruleweir.language.secrets import mask
+from ruleweir.language.templates import Template, as_text, in_json, in_line, in_url
+from ruleweir.records.encodings import unzip
 from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.servers import Server

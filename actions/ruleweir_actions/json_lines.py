@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ruleweir.action import BadMessage, Batch, read_json, unzipped
+from ruleweir.action import BadMessage, Batch, read_json
+from ruleweir.records.encodings import unzipped
 
 _check = msgspec.json.Decoder(msgspec.Raw).decode
 _BOM = b"\xef\xbb\xbf"

@@ -5,21 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ruleweir.action import (
-    MESSAGE_NAMES,
-    Action,
-    ActionSettings,
-    Batch,
-    Context,
-    Result,
-    Scope,
-    Template,
-    Templated,
-    as_text,
-    choice,
-    log,
-    mask,
-)
+from ruleweir import log
+from ruleweir.action import Action, ActionSettings, Batch, Context, Result
+from ruleweir.language.expressions import MESSAGE_NAMES, Scope
+from ruleweir.language.fields import Templated, choice
+from ruleweir.language.secrets import mask
+from ruleweir.language.templates import Template, as_text
 from ruleweir_actions.calls import Caller, run_scope
 
 _LONGEST = 2000

@@ -4,17 +4,9 @@ from collections import defaultdict
 
 from pydantic import Field
 
-from ruleweir.action import (
-    Action,
-    ActionSettings,
-    Batch,
-    Context,
-    NeedsAttention,
-    PositiveDuration,
-    Size,
-    rule_key,
-    to_millis,
-)
+from ruleweir.action import Action, ActionSettings, Batch, Context, NeedsAttention
+from ruleweir.language.fields import PositiveDuration, Size
+from ruleweir.model import rule_key, to_millis
 
 TARGET_SIZE = 128 * 2**20
 

@@ -9,7 +9,6 @@ from pydantic import Field
 from ruleweir.action import (
     Action,
     ActionSettings,
-    AmqpName,
     BadMessage,
     Batch,
     BatchProgress,
@@ -20,17 +19,14 @@ from ruleweir.action import (
     Result,
     Resumable,
     Route,
-    Scope,
-    Template,
-    Templated,
-    choice,
-    fault,
-    forwarded_properties,
-    json_properties,
-    required,
     with_hops,
-    write_json,
 )
+from ruleweir.language.expressions import Scope
+from ruleweir.language.fields import AmqpName, Templated, choice
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import fault
+from ruleweir.language.templates import Template, required
+from ruleweir.model.envelope import forwarded_properties, json_properties
 from ruleweir_actions.calls import Caller, run_scope, run_summary
 
 

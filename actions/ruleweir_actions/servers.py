@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator
 
-from ruleweir.action import fault
+from ruleweir.language.rule_model import fault
 
 
 class Server(NamedTuple):

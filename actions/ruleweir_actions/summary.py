@@ -16,13 +16,12 @@ from ruleweir.action import (
     Batch,
     Context,
     NeedsAttention,
-    OneOrMore,
     Result,
-    as_key,
-    fault,
-    path_expression,
-    shown,
 )
+from ruleweir.language.expressions import path_expression
+from ruleweir.language.fields import OneOrMore
+from ruleweir.language.json_text import as_key
+from ruleweir.language.rule_model import fault, shown
 from ruleweir.records.messages import map_records
 
 MOST_GROUPS = 100_000

@@ -11,8 +11,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from ruleweir.action import Bodies, mask
-from ruleweir.language.secrets import resolve, seal, unseal
+from ruleweir.action import Bodies
+from ruleweir.language.secrets import mask, resolve, seal, unseal
 from tests.support.actions import built, context
 
 

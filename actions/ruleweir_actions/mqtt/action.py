@@ -16,18 +16,16 @@ from ruleweir.action import (
     Batch,
     Context,
     Message,
-    PositiveDuration,
     Result,
     Resumable,
     RulePath,
-    Scope,
-    Templated,
     Unavailable,
-    Whole,
-    fault,
-    required,
-    write_json,
 )
+from ruleweir.language.expressions import Scope
+from ruleweir.language.fields import PositiveDuration, Templated, Whole
+from ruleweir.language.json_text import write_json
+from ruleweir.language.rule_model import fault
+from ruleweir.language.templates import required
 from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
 from ruleweir_actions.servers import Server, needs, server_url
 

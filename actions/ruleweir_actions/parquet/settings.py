@@ -4,7 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
-from ruleweir.action import Duration, Whole, choice, fault
+from ruleweir.language.fields import Duration, Whole, choice
+from ruleweir.language.rule_model import fault
 from ruleweir.records.settings import RowSettings
 from ruleweir_actions.storage.settings import FileSettings
 

@@ -26,10 +26,9 @@ from ruleweir.action import (
     Resumable,
     RulePath,
     Unavailable,
-    fault,
-    shown,
     whole_input,
 )
+from ruleweir.language.rule_model import fault, shown
 from ruleweir_actions.processes import ProcessGroup, ending
 
 

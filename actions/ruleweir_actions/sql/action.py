@@ -6,17 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from ruleweir.action import (
-    Action,
-    ActionSettings,
-    Batch,
-    Context,
-    OneOrMore,
-    PositiveDuration,
-    Result,
-    choice,
-    fault,
-)
+from ruleweir.action import Action, ActionSettings, Batch, Context, Result
+from ruleweir.language.fields import OneOrMore, PositiveDuration, choice
+from ruleweir.language.rule_model import fault
 from ruleweir_actions.servers import needs
 
 

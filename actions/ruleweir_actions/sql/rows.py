@@ -13,7 +13,8 @@ from sqlalchemy import ARRAY, CHAR, JSON, VARCHAR, Table, Text
 from sqlalchemy.dialects.postgresql import BIT, DOMAIN, HSTORE
 from sqlalchemy.types import TypeEngine
 
-from ruleweir.action import BadMessage, as_text
+from ruleweir.action import BadMessage
+from ruleweir.language.templates import as_text
 
 Row = dict[str, Any]
 _Convert = Callable[[Any], Any]

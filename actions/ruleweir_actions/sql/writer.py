@@ -22,15 +22,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ruleweir.action import (
-    BadMessage,
-    Batch,
-    Cancelled,
-    Context,
-    NeedsAttention,
-    Unavailable,
-    write_json,
-)
+from ruleweir.action import BadMessage, Batch, Cancelled, Context, NeedsAttention, Unavailable
+from ruleweir.language.json_text import write_json
 from ruleweir.records.messages import map_records
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.rows import Row, RowMaker, bound_type

@@ -18,8 +18,8 @@ from ruleweir.action import (
     Result,
     TwoPhaseAction,
     Unavailable,
-    to_millis,
 )
+from ruleweir.model import to_millis
 from ruleweir_actions.storage import naming
 from ruleweir_actions.storage.filesystem import ObjectStore, Upload, open_filesystem
 from ruleweir_actions.storage.location import Location

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
-from ruleweir.action import shown, suggest
+from ruleweir.language.rule_model import shown, suggest
 
 _SCHEMES = ("hdfs", "webhdfs", "swebhdfs", "s3", "file")
 _DEFAULT_PORTS = {"webhdfs": 9870, "swebhdfs": 9871}

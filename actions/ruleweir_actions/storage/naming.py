@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from ruleweir.action import Template, as_text, shown, to_iso
+from ruleweir.language.rule_model import shown
+from ruleweir.language.templates import Template, as_text
+from ruleweir.model import to_iso
 
 _NAMES = ("epoc", "rule", "run", "date")
 _LONGEST_NAME = 200

@@ -5,15 +5,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
-from ruleweir.action import (
-    ActionSettings,
-    PositiveDuration,
-    RulePath,
-    Template,
-    Templated,
-    fault,
-    shown,
-)
+from ruleweir.action import ActionSettings, RulePath
+from ruleweir.language.fields import PositiveDuration, Templated
+from ruleweir.language.rule_model import fault, shown
+from ruleweir.language.templates import Template
 from ruleweir_actions.storage import naming
 from ruleweir_actions.storage.location import Location
 

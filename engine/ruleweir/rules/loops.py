@@ -14,12 +14,13 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ruleweir.action import Route, as_text
+from ruleweir.action import Route
 from ruleweir.core.routing import EVENTS_EXCHANGE, event_key, routes
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import is_met, leaves
 from ruleweir.errors import Fault, InvalidRule
 from ruleweir.language.expressions import Expression
+from ruleweir.language.templates import as_text
 from ruleweir.model import Event, Lifecycle, StoredRule
 from ruleweir.model.ports import Store
 from ruleweir.rules.catalog import action_class

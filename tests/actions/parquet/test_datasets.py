@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ruleweir.records.encodings
-from ruleweir.action import NeedsAttention, to_millis
+from ruleweir.action import NeedsAttention
+from ruleweir.model import to_millis
 from ruleweir.records.partitioning import sorter as partitions
 from tests.support.actions import Bodies, MemoryState, context
 from tests.support.readers import drifting_windows, read_by_duckdb, read_by_pyarrow

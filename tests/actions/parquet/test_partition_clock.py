@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from ruleweir.action import to_millis
+from ruleweir.model import to_millis
 from tests.support.actions import Bodies, MemoryState, context
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ruleweir.action import to_millis
+from ruleweir.model import to_millis
 from tests.support.datasets import Writer, damage_pages
 from tests.support.rules import numbers_in, query
 
