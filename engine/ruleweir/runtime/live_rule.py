@@ -23,6 +23,7 @@ from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import AbsenceSchedule
 from ruleweir.runtime.batching.batcher import Batcher
+from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.ingest.absence import AbsenceWatch
 from ruleweir.runtime.ingest.intake import Intake, Subscription
@@ -60,11 +61,10 @@ class LiveRule:
         self._health = Health(services, (stored.key, shard), stored.name)
         self._place = Workplace(
             services,
-            rule,
+            CurrentRule(rule, shard),
             self._health,
             Instances(services),
             StateLock(services, stored.key),
-            shard,
         )
         self._runner = Runner(self._place, self._on_run_end)
         self._schedule: Schedule | None = None
@@ -97,7 +97,7 @@ class LiveRule:
         if rule.input:
             in_order = bool(rule.order_key)
             self._topology = rule.input.topology(stored.key, self.shard, in_order=in_order)
-        self._health.name, self._place.shards = stored.name, stored.shards
+        self._health.name, self._place.current.shards = stored.name, stored.shards
         if schedule := self._schedule:
             schedule.follow(stored, rule)
             self._scheduler.listen(schedule, stored.hears if schedule.agenda.plan else ())

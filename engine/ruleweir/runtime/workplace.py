@@ -11,6 +11,7 @@ from ruleweir.language.secrets import mask, seal
 from ruleweir.model import Event, Group, Run, ShardId
 from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
+from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.instances import Instances
 from ruleweir.runtime.runs.state_lock import StateLock
@@ -22,12 +23,10 @@ _GAUGE_LAG_MS = 2000
 @dataclass
 class Workplace:
     services: Services
-    rule: Rule
+    current: CurrentRule
     health: Health
     instances: Instances
     state_lock: StateLock
-    shard: int = 0
-    shards: int = 1
     spool: Spool | None = None
     give_back: Callable[[Run], bool] = lambda run: False
     """Returns a run's messages to the open window, if no later batch has been fixed."""
@@ -38,10 +37,24 @@ class Workplace:
     replayed_below: float | None = None
     """No spooled message from this number on is a replayed dead letter. None until it is needed."""
     hops: SpooledHops = field(default_factory=SpooledHops)
-    edited: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set, and replaced, when `rule` is."""
     troubled: set[str] = field(default_factory=set)
     """The runs whose last attempt failed."""
+
+    @property
+    def rule(self) -> Rule:
+        return self.current.rule
+
+    @property
+    def shard(self) -> int:
+        return self.current.shard
+
+    @property
+    def shards(self) -> int:
+        return self.current.shards
+
+    @property
+    def edited(self) -> asyncio.Event:
+        return self.current.edited
 
     @property
     def seat(self) -> ShardId:

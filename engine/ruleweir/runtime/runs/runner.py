@@ -99,9 +99,8 @@ class Runner:
 
     async def edit(self, rule: Rule) -> None:
         place = self._place
-        place.rule, edited, place.edited = rule, place.edited, asyncio.Event()
+        place.current.replace(rule)
         place.instances.keep((*rule.actions, *rule.failover))
-        edited.set()
         if not place.troubled:
             place.health.clear("action")
         await self.retry(Change())
