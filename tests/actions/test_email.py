@@ -1,10 +1,15 @@
-"""`EmailAction` when a server takes a mail for only some of its recipients."""
+"""`EmailAction`: logging in, refusals of a mail or of some recipients, and the rate limit."""
+
+import ssl
 
 import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
 
 from ruleweir.action import NeedsAttention, Unavailable
-from ruleweir.testing import Bodies, MemoryState, make_context
+from ruleweir.testing import Bodies, MemoryState, make_context, run_action
 from tests.support.actions import built
+from tests.support.rules import rule
 from tests.support.sinks import Smtp
 
 
@@ -54,3 +59,63 @@ def test_a_mail_that_was_taken_is_sent_however_the_session_ends(server):
     server.farewell = "421 Shutting down"
     assert send(server, MemoryState()) == "sent"
     assert len(server.mails) == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"), [("451 Later", Unavailable), ("550 Never", NeedsAttention)]
+)
+def test_mail_goes_by_smtps_own_word(smtp, reply, kind):
+    smtp.reply = reply
+    with pytest.raises(kind, match=reply[4:]):
+        run_action(
+            "EmailAction",
+            {"url": f"smtp://localhost:{smtp.port}", "from": "a@localhost", "to": "b@localhost"},
+        )
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+def test_mail_logs_in_over_starttls(tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    smtp = Smtp(
+        tls_context=tls,
+        auth_required=True,
+        authenticator=lambda *a: AuthResult(success=a[-1].password == b"p@ss"),
+    )
+    try:
+        parameters = {
+            "url": f"smtp://me:p%40ss@localhost:{smtp.port}",
+            "from": "A <a@localhost>",
+            "to": "b@localhost, c@localhost",
+        }
+        run_action(
+            "EmailAction", parameters | {"starttls": True, "caFile": str(tmp_path / "ca.pem")}
+        )
+    finally:
+        smtp.stop()
+    assert smtp.mails[0].recipients == ["b@localhost", "c@localhost"]
+
+
+def test_mail_that_is_held_back_is_summed_up_even_after_a_restart(engine, rabbit, name, smtp):
+    parameter = {"url": f"smtp://localhost:{smtp.port}", "from": "a@localhost", "to": "b@localhost"}
+    engine.put(
+        rule(
+            name,
+            {
+                "type": "EmailAction",
+                "parameter": parameter | {"subject": "{body}", "limit": 2, "per": "8s"},
+            },
+        )
+    )
+    engine.start()
+    rabbit.publish("tests", name, [b'"a"', b'"b"', b'"c"', b'"c"', b'"d"'])
+    engine.until_books(name, done=5)
+    engine.kill()
+    engine.start().until(lambda: len(smtp.mails) == 3)
+    assert [mail["Subject"] for mail in smtp.mails] == [
+        "a",
+        "b",
+        f"{name}: 3 more held back by the rate limit",
+    ]
+    assert smtp.mails[2].get_content().split() == ["2", "x", "c", "1", "x", "d"]

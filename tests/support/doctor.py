@@ -33,3 +33,17 @@ class Doctor:
 def failures(findings):
     """Their texts, by the first rule's name or else the check's."""
     return {(*one["rules"], one["check"])[0]: one["text"] for one in findings if not one["ok"]}
+
+
+DOWN = "Check that it is up"
+
+
+def expect(doctor, kind, cases, *options, **environment):
+    """Each case is its parameters, whether it passes, and words of the finding."""
+    doctor.put_targets({f"case {n:02}": (kind, case[0]) for n, case in enumerate(cases)})
+    findings = doctor.run(*options, **environment)
+    found = [one for one in findings if one["check"] == kind]
+    assert len(found) == len(cases), findings
+    for one, (_, ok, words) in zip(found, cases, strict=True):
+        assert (one["ok"], words in one["text"]) == (ok, True), one
+    assert "s3cret" not in json.dumps(findings)
