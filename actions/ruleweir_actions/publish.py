@@ -26,7 +26,7 @@ from ruleweir.language.fields import AmqpName, Templated, choice
 from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import fault
 from ruleweir.language.templates import Template, required
-from ruleweir.model.envelope import forwarded_properties, json_properties
+from ruleweir.model import envelope
 from ruleweir_actions.calls import Caller, run_scope, run_summary
 
 
@@ -74,7 +74,7 @@ class PublishAction(Action[PublishSettings]):
                 key, body = self._key(scope), write_json(run_summary(scope))
             except BadMessage as error:
                 raise NeedsAttention(str(error)) from None
-            properties = with_hops(json_properties(context.idempotency_key), context.hops)
+            properties = with_hops(envelope.json_properties(context.idempotency_key), context.hops)
             summary = Outgoing(key, body, properties)
             await context.broker.publish(exchange, [summary], mandatory=True)
             return Result(f'published to "{exchange}" with the key "{key}"')
@@ -97,7 +97,7 @@ class PublishAction(Action[PublishSettings]):
                 try:
                     call = self._caller.for_message(context, scope, message)
                     key = self._key(call.scope) if topic else _fitting(message.routing_key)
-                    own = forwarded_properties(message.envelope, message.body, call.key)
+                    own = envelope.forwarded_properties(message.envelope, message.body, call.key)
                     messages.append(Outgoing(key, message.body, with_hops(own, context.hops)))
                 except BadMessage as error:
                     progress.rejected[message.number] = str(error)

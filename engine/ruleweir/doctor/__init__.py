@@ -7,7 +7,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from ruleweir.doctor.broker import BrokerProbe
+from ruleweir.adapters.rabbitmq.probe import BrokerProbe
 from ruleweir.doctor.disk import check_disk
 from ruleweir.doctor.findings import Examiner, Finding, in_thread
 from ruleweir.doctor.inventory import Inventory

@@ -1,5 +1,7 @@
 """The records that every layer shares. Times are milliseconds since the Unix epoch."""
 
+from ruleweir.adapters.rabbitmq import envelope
+from ruleweir.adapters.rabbitmq.hops import MOST_HOPS, any_has_hops, hops_of, with_hops
 from ruleweir.model.events import (
     NO_INPUT,
     PROGRAM_STATUSES,
@@ -10,7 +12,6 @@ from ruleweir.model.events import (
     Subject,
     TriggerState,
 )
-from ruleweir.model.hops import MOST_HOPS, any_has_hops, hops_of, with_hops
 from ruleweir.model.messages import (
     REMEMBERED,
     Arrival,
@@ -105,6 +106,7 @@ __all__ = [
     "Worker",
     "WorkerStatus",
     "any_has_hops",
+    "envelope",
     "first_id_at",
     "hops_of",
     "note_of",

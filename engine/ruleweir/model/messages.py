@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from ruleweir.model import envelope
+from ruleweir.adapters.rabbitmq import envelope
 from ruleweir.model.stamps import to_datetime
 
 

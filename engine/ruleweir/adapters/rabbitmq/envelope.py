@@ -1,7 +1,7 @@
 """A message's envelope: its AMQP deliver frame and content header frame, as they came.
 
 Decoding them costs several times what the rest of a message's journey does, so they travel as
-bytes and are opened only on demand.
+bytes and are opened only on demand. Other layers use `ruleweir.model.envelope` to read properties.
 """
 
 import struct
