@@ -87,7 +87,6 @@ class _Period(msgspec.Struct):
 
 class EmailAction(Action[EmailSettings]):
     Settings = EmailSettings
-    follows_up = True
     splits_by_key = False
 
     def __init__(self, settings: EmailSettings) -> None:

@@ -15,6 +15,7 @@ from ruleweir.action import (
     Context,
     Dataset,
     NeedsAttention,
+    PartitionTracker,
     Prepared,
     Result,
 )
@@ -34,7 +35,6 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
 
     def __init__(self, settings: ParquetSettings) -> None:
         from ruleweir.records.decoder import Decoder
-        from ruleweir_actions.parquet.announcing import Announcer
         from ruleweir_actions.parquet.dataset import StoredSchema
         from ruleweir_actions.parquet.encode.encoder import Encoder
 
@@ -42,18 +42,21 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         self._schema = StoredSchema(self.location, self.files)
         self._decoder = Decoder(settings)
         self._encoder = Encoder(settings)
-        self._announcer = Announcer(self)
         self._rewritten = 0
         """Every file is known to have the types of this many widenings."""
         self._begun: set[tuple[int, str]] = set()
         """While more are due: for each count, the directories whose first file has them."""
         self._writers = ThreadPoolExecutor(self.ahead + 1, "partitions")
-        self.keeps_state = bool(settings.partition_by)
-        self.watches_clock = any(part.unit for part in settings.partition_by)
         if settings.partition_by:
-            self.ahead = min(
-                self.ahead, 3
-            )  # Each holds rows in memory until its files are written.
+            self.ahead = min(self.ahead, 3)  # Each holds rows in memory until they are written.
+            self.partition_tracker = PartitionTracker(
+                self.location.identity,
+                settings.dataset,
+                url_of=self.location.url,
+                end_of=next((part.end_of for part in settings.partition_by if part.unit), None),
+                lateness=settings.lateness,
+                on_complete=lambda directory: self.files.touch(f"{directory}/_SUCCESS"),
+            )
         with suppress(NeedsAttention):
             self._decoder.protobuf()
 
@@ -92,19 +95,16 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             self._rewriter(context).rewrite_first(_directories_above(plan))
         elif plan.drafts:
             self._schema.note_file(context.state)
-        if not self.settings.partition_by:
+        if not self.partition_tracker:
             return result
         directories = [draft.directory for draft in plan.drafts]
-        raised = self._announcer.committed(context, directories, plan.notes["latest"])
+        raised = self.partition_tracker.committed(context, directories, plan.notes["latest"])
         text = result.text + "".join(
             f'. No message has had "{path}", so the rows are in the null partition. Check its '
             'spelling in partitionBy, where a field needs no "body."'
             for path in plan.notes.get("unknown", ())
         )
         return replace(result, text=text, partitions=raised.partitions, saves=raised.saves)
-
-    def when_idle(self, context: Context) -> Result:
-        return self._announcer.idle(context)
 
     def maintain(self, context: Context) -> None:
         self._rewriter(context).maintain()

@@ -1,13 +1,6 @@
 """The public interface for actions. Register one in the entry point group `ruleweir.actions`."""
 
-from ruleweir.action.base import (
-    Action,
-    ActionSettings,
-    Route,
-    SimpleAction,
-    TwoPhaseAction,
-    whole_input,
-)
+from ruleweir.action.base import Action, ActionSettings, SimpleAction, TwoPhaseAction, whole_input
 from ruleweir.action.batch import Batch, Bodies
 from ruleweir.action.context import (
     ColumnInfo,
@@ -19,7 +12,9 @@ from ruleweir.action.context import (
     Publisher,
     Result,
 )
+from ruleweir.action.partitions import PartitionTracker
 from ruleweir.action.progress import BatchProgress, Resumable
+from ruleweir.action.protocols import Route
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable
 from ruleweir.language.fields import RulePath
 from ruleweir.model import Chunk, Message, Outgoing, with_hops
@@ -44,6 +39,7 @@ __all__ = [
     "NeedsAttention",
     "Outgoing",
     "Partition",
+    "PartitionTracker",
     "Prepared",
     "Publisher",
     "Result",

@@ -2,18 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Hashable, Sequence
+from collections.abc import Awaitable, Hashable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from ruleweir.action.batch import Batch
 from ruleweir.action.context import Context, Prepared, Result
+from ruleweir.action.partitions import PartitionTracker
 from ruleweir.action.progress import Resumable
 from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import RuleModel
-from ruleweir.language.templates import Template
 
 
 class ActionSettings(RuleModel):
@@ -27,30 +27,17 @@ _ADDRESS_FIELDS = (
 )
 
 
-class Route(NamedTuple):
-    """Where on the engine's broker an action publishes."""
-
-    exchange: str
-    key: Template
-    """If it is empty, each message keeps its own."""
-    forwards: bool
-    """It publishes the messages that it gets, rather than one of its own for the run."""
-
-
 class Action(ABC, Generic[S]):
-    """One instance serves all runs of its rule, several at once if the rule allows it.
+    """One step of a rule. One instance serves all of the rule's runs, possibly several at once.
 
     Raise `Unavailable` for an outage. Any other error uses up `retries` and fails the run.
+    The optional abilities are in `ruleweir.action.protocols`.
     """
 
     Settings: ClassVar[type[ActionSettings]] = ActionSettings
 
-    keeps_state = False
-    """Its results have `saves`. The engine then records each before it makes the next call."""
-    watches_clock = False
-    """Call `when_idle`."""
-    follows_up: ClassVar[bool] = False
-    """Call `follow_up`."""
+    partition_tracker: PartitionTracker | None = None
+    """With one, the engine records each result's `saves` before it makes the next call."""
     takes_rows: ClassVar[bool] = False
     """In a run with no messages, give it the payload as its batch."""
     gives_rows: ClassVar[bool] = False
@@ -65,17 +52,6 @@ class Action(ABC, Generic[S]):
     @abstractmethod
     def run(self, context: Context, batch: Batch) -> str | Result | Awaitable[str | Result]:
         """A plain method runs in a worker thread, an `async` one on the engine's loop."""
-
-    def maintain(self, context: Context) -> None:
-        """Background work for a rule with an input: at start, and a moment after runs end."""
-
-    def when_idle(self, context: Context) -> Result:
-        """Called each second while the rule's queue and spool are both empty."""
-        return Result()
-
-    def follow_up(self, context: Context) -> float | None:
-        """Called at start and after runs end. Returns in how many seconds to call it again."""
-        return None
 
     def check(self, context: Context) -> str | Awaitable[str | None] | None:
         """For `ruleweir doctor`: try the target in a way that leaves nothing behind.
@@ -103,16 +79,6 @@ class Action(ABC, Generic[S]):
 
     def close(self) -> None:
         """Release connections. Called when the rule changes or the engine stops."""
-
-    @classmethod
-    def datasets(cls, settings: S, rule: str) -> Sequence[str]:
-        """The datasets whose partitions it reports, so that a ring of rules can be refused."""
-        return ()
-
-    @classmethod
-    def routes(cls, settings: S) -> Sequence[Route]:
-        """Where it publishes, so that rules which would feed each other can be refused."""
-        return ()
 
     @classmethod
     def runs_code(cls, settings: S) -> bool:

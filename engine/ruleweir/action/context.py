@@ -48,7 +48,7 @@ class Result:
     """How many values went to `_rescued`."""
     partitions: Sequence[Partition] = ()
     saves: Mapping[str, Any] = field(default_factory=dict)
-    """Values for `Context.state`, stored together with this result. See `Action.keeps_state`."""
+    """Values for `Context.state`, stored together with this result."""
     hands_on: bool = False
     """`data` is a list of rows, which the next action gets in place of the messages."""
 
@@ -109,7 +109,7 @@ class Context(msgspec.Struct, frozen=True):
     )
     """Another rule's dataset, by the rule's name and, if it writes several, the dataset's."""
     behind: bool = False
-    """An earlier batch has not yet passed this action. Known only where it `keeps_state`."""
+    """An earlier batch has not yet passed this action. Known only with a `partition_tracker`."""
     settled_until: Callable[[], int | None] = lambda: None
     """The rule's other nodes and shards have handled all that they took before this time, in
     epoch milliseconds. None if they have nothing left."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
@@ -16,6 +17,7 @@ from pydantic import (
 )
 
 from ruleweir.action import ActionSettings
+from ruleweir.action.protocols import Publishes, Route, WritesDatasets
 from ruleweir.language.fields import Jmespath, PositiveDuration, Whole
 from ruleweir.language.rule_model import RuleModel, Written, fault, fold, look_up, refuse, suggest
 from ruleweir.rules.catalog import action_class, action_name
@@ -126,6 +128,14 @@ class ActionSpec(RuleModel):
     @property
     def gives_rows(self) -> bool:
         return action_class(self.type).gives_rows
+
+    def routes(self) -> Sequence[Route]:
+        kind = action_class(self.type)
+        return kind.routes(self.settings()) if issubclass(kind, Publishes) else ()
+
+    def datasets(self, rule: str) -> Sequence[str]:
+        kind = action_class(self.type)
+        return kind.datasets(self.settings(), rule) if issubclass(kind, WritesDatasets) else ()
 
     def stored(self) -> dict[str, Any]:
         """What `restored` builds this action again from. It holds no resolved value."""

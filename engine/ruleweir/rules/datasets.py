@@ -29,8 +29,8 @@ def open_dataset(
     named = [
         (name, spec)
         for spec in rule.actions
-        if issubclass(kind := action_class(spec.type), Dataset)
-        for name in kind.datasets(spec.settings(), rule.name)
+        if issubclass(action_class(spec.type), Dataset)
+        for name in spec.datasets(rule.name)
     ]
     if rule_key(dataset) in rule.former_names and all(name != dataset for name, _ in named):
         dataset = rule.name

@@ -23,7 +23,6 @@ from ruleweir.language.expressions import Expression
 from ruleweir.language.templates import as_text
 from ruleweir.model import Event, Lifecycle, StoredRule
 from ruleweir.model.ports import Store
-from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import AbsenceSchedule
@@ -171,7 +170,7 @@ class _Flow:
         gets_rows = False
         for spec in rule.actions:
             verdicts = {taken, _holds(spec.when, visit)}
-            for route in action_class(spec.type).routes(spec.settings()):
+            for route in spec.routes():
                 forwards = route.forwards and has_message and not gets_rows
                 key = _key(route, rule, (visit.key or "") if forwards else "")
                 if False in verdicts or key is None or not (forwards or makes_a_run):

@@ -16,7 +16,6 @@ from ruleweir.language.rule_model import fault
 from ruleweir.language.secrets import seal
 from ruleweir.model import ProgramScope, StoredRule, Subject, rule_key, to_millis
 from ruleweir.rules.actions import ActionSpec
-from ruleweir.rules.catalog import action_class
 from ruleweir.rules.input import Input, Routing
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
 from ruleweir.rules.windows import Immediate, Periodic
@@ -147,7 +146,7 @@ class Rule(Routing):
         datasets = (
             Subject("partition", rule_key(dataset), self.namespace)
             for spec in self.actions
-            for dataset in action_class(spec.type).datasets(spec.settings(), self.name)
+            for dataset in spec.datasets(self.name)
         )
         return (Subject("status", self.name_key, *self.scope), *datasets)
 

@@ -18,5 +18,7 @@ def test_a_node_whose_clock_is_ahead_completes_nothing_early(build, out):
     result = action.run(at(10, 31), sent)
     for key, value in result.saves.items():
         state.save(key, 0, value)
-    assert (result.partitions, action.when_idle(at(11, 9)).partitions) == ([], [])
-    assert [one.name for one in action.when_idle(at(11, 10)).partitions] == ["dt=2024-03-01/hr=10"]
+    assert (result.partitions, action.partition_tracker.when_idle(at(11, 9)).partitions) == ([], [])
+    assert [one.name for one in action.partition_tracker.when_idle(at(11, 10)).partitions] == [
+        "dt=2024-03-01/hr=10"
+    ]

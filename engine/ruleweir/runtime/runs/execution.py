@@ -150,10 +150,10 @@ class Execution:
                 await self._turn.wait()
                 if edited.is_set():
                     return None
-            if action.keeps_state and (prepared or not isinstance(action, TwoPhaseAction)):
+            if action.partition_tracker and (prepared or not isinstance(action, TwoPhaseAction)):
                 await place.state_lock.acquire(everywhere=place.is_one_of_many)
                 self._has_lock = True
-            behind = action.keeps_state and place.is_behind(self.run)
+            behind = bool(action.partition_tracker) and place.is_behind(self.run)
             context = context_for(
                 place, self.run, repeated=self._repeated, behind=behind, earlier=earlier
             )

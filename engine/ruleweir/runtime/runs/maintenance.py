@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from ruleweir.action import Action, Context
+from ruleweir.action.protocols import FollowsUp, Maintains
 from ruleweir.core.retries import backoff
 from ruleweir.errors import describe
 from ruleweir.model import Change, Run, RunStatus
@@ -66,7 +67,7 @@ class ActionMaintenance:
 
     async def _maintenance(self) -> bool:
         self._ran["maintenance"].clear()
-        specs = await self._specs(lambda action: type(action).maintain is not Action.maintain)
+        specs = await self._specs(lambda action: isinstance(action, Maintains))
         for spec in specs:
             await self._call(spec, lambda action: action.maintain)
         self._place.health.clear("maintenance")
@@ -76,13 +77,13 @@ class ActionMaintenance:
         return bool(specs)
 
     async def _completion(self) -> bool:
-        place, specs = self._place, await self._specs(lambda action: action.watches_clock)
+        place, specs = self._place, await self._specs(_has_time_partitions)
         if specs:
             await asyncio.sleep(_IDLE_CHECKS)
         for spec in specs if specs and await self._is_idle() else ():
             await place.state_lock.acquire(everywhere=place.is_one_of_many)
             try:
-                result = await self._call(spec, lambda action: action.when_idle)
+                result = await self._call(spec, lambda action: action.partition_tracker.when_idle)
                 events = place.announce_partitions(self._no_run(), result.partitions)
                 await place.services.commit(Change(events=events, saves=dict(result.saves)))
             finally:
@@ -109,9 +110,7 @@ class ActionMaintenance:
                 found += [spec] * wanted(action)
         return found
 
-    async def _call(
-        self, spec: ActionSpec, method: Callable[[Action[Any]], Callable[[Context], T]]
-    ) -> T:
+    async def _call(self, spec: ActionSpec, method: Callable[[Any], Callable[[Context], T]]) -> T:
         context = context_for(self._place, self._no_run(), repeated=False)
         try:
             async with self._place.instances.using(spec) as action:
@@ -125,4 +124,9 @@ class ActionMaintenance:
 
 
 def _followers(rule: Rule) -> list[ActionSpec]:
-    return [spec for spec in (*rule.actions, *rule.failover) if action_class(spec.type).follows_up]
+    specs = (*rule.actions, *rule.failover)
+    return [spec for spec in specs if issubclass(action_class(spec.type), FollowsUp)]
+
+
+def _has_time_partitions(action: Action[Any]) -> bool:
+    return bool(action.partition_tracker and action.partition_tracker.end_of)
