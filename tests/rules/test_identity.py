@@ -46,7 +46,7 @@ class Node:
         return [one.outcome for one in self.service.apply(load_document(list(documents), ""))]
 
     def running(self):
-        return {one.rule.name: one.rule.key for one in self.store.standings(status="Running")}
+        return {one.rule.name: one.rule.key for one in self.store.snapshots(status="Running")}
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_a_node_whose_files_lag_does_not_undo_a_rename(tmp_path, postgres):
         assert one.has(f=job("a", "b"), g=job("z", "a")) == expected
         assert two.has(f=job("a")) == expected
         assert two.has(f=job("a", "b"), g=job("z", "a")) == expected
-        assert [found.rule.version for found in two.store.standings()] == [1, 2]
+        assert [found.rule.version for found in two.store.snapshots()] == [1, 2]
 
 
 def test_an_applied_rule_is_renamed_by_its_id_or_on_request(node):

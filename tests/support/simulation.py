@@ -63,7 +63,7 @@ class Simulation:
 
     async def taken_up(self, name="r"):
         def planned():
-            rule, _, _, memory, *_ = self.service.store.standings(name)[0]
+            rule, _, _, memory, *_ = self.service.store.snapshots(name)[0]
             return (memory.version, memory.running_since) == (rule.version, rule.running_since)
 
         await self.until(planned)

@@ -25,11 +25,13 @@ class Membership(NamedTuple):
     node: str
     url: str
     store: str = ""
-    """That store's identity."""
+    """The identity of that store. It is empty until the node has first opened it."""
 
 
 @dataclass(frozen=True)
 class StateDirectory:
+    """The directory that holds one node's spools, its token and, with SQLite, its store."""
+
     path: Path
 
     @property
@@ -37,13 +39,13 @@ class StateDirectory:
         return self.path / "store.sqlite"
 
     def spool_of(self, rule_key: str, shard: int = 0) -> Path:
-        """Readable where the name allows. The hash keeps it unique, and inside the directory."""
+        """Return a spool's directory: a readable part of the key, and a hash to keep it unique."""
         readable = re.sub(r"[^a-z0-9]+", "-", rule_key).strip("-")[:40] or "rule"
         digest = hashlib.sha256(rule_key.encode()).hexdigest()[:16]
         return self.path / "spool" / (f"{readable}-{digest}" + (f"-{shard}" if shard else ""))
 
     def disk_trouble(self, needed: int = 0) -> str:
-        """Empty unless the disk is full, or has less free than a rule's dead letters need.
+        """Describe a disk that is full, or has less than `needed` bytes free. Otherwise empty.
 
         It is measured by whoever asks, since an engine on a full disk can record nothing.
         """
@@ -75,7 +77,7 @@ class StateDirectory:
         disk.replace(self.path / "address", f"{url}\n".encode())
 
     def membership(self, url: str = "") -> Membership | None:
-        """With a URL, the membership that it would have under that one."""
+        """Return its membership, or None for SQLite. A `url` replaces the stored one."""
         if self._node_file.exists():
             known = Membership(**json.loads(self._node_file.read_bytes()))
             return known._replace(url=url or known.url)
@@ -87,7 +89,7 @@ class StateDirectory:
         return Membership(secrets.token_hex(4), url) if url else None
 
     def confirm(self, membership: Membership, store: str) -> None:
-        """A spool's numbers mean something only to the store that it grew up with."""
+        """Tie the directory to one store, since no other knows its spools' message numbers."""
         if membership.store not in ("", store):
             raise Refused(
                 f"{self.path} belongs to another store than this. Correct --store. To move, empty "
@@ -105,7 +107,7 @@ class StateDirectory:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock with the process, so a crash leaves none behind."""
+        """Hold the engine's lock. The system drops it with the process, so a crash leaves none."""
         with ExitStack() as stack:
             try:
                 disk.make_directory(self.path)

@@ -17,14 +17,16 @@ _MOST_RULES = 100
 
 
 class Backlog:
+    """The queue lengths that `run` polls in the background, while someone keeps asking for them."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._wanted: dict[str, int] = {}
-        """The version of each rule."""
+        """The rules that someone has asked about since the last poll, with their versions."""
         self._all: dict[str, int] = {}
-        """The same for every rule, while someone looks at their sum."""
+        """Every rule and its version, while someone looks at their sum."""
         self._round: list[tuple[str, int]] = []
-        """Those of them that have not had their turn."""
+        """Those of `_all` that have not been counted in this round."""
         self._queues: dict[str, tuple[int, list[str]]] = {}
         self._counts: dict[str, int] = {}
 
@@ -36,14 +38,14 @@ class Backlog:
         return replace(summary, queued=self._counts.get(summary.key))
 
     def of_all(self, versions: dict[str, int]) -> tuple[int | None, int]:
-        """Their sum, and how many are not in it yet. They are counted in turn, a few at a time."""
+        """Return the sum of these rules' backlogs, and how many of them are not yet counted."""
         self._all, counts, queues = versions, self._counts, self._queues
         known = [count for count in map(counts.get, versions) if count is not None]
         without_queue = sum(key in queues and not queues[key][1] for key in versions)
         return sum(known) if known else None, len(versions) - len(known) - without_queue
 
     async def count_now(self, queues: list[str]) -> int | None:
-        """None if the broker does not answer soon."""
+        """Count the messages in these queues. Return None if the broker does not answer soon."""
         if not queues:
             return 0
         with suppress(RuleweirError, TimeoutError):
@@ -70,7 +72,10 @@ class Backlog:
                 idle = 0 if wanted else idle + 1
                 for key, version in wanted.items():
                     if self._queues.get(key, (0,))[0] != version:
-                        self._queues[key] = (version, await services.in_worker(self._named, key))
+                        self._queues[key] = (
+                            version,
+                            await services.in_worker(self._queues_of, key),
+                        )
                     if queues := self._queues[key][1]:
                         with suppress(NeedsAttention):  # This user may not count them.
                             self._counts[key] = sum([await session.count(one) for one in queues])
@@ -86,8 +91,8 @@ class Backlog:
         self._round = due[_MOST_RULES:]
         return dict(due[:_MOST_RULES])
 
-    def _named(self, key: str) -> list[str]:
-        """A stream keeps what has been read, so its length is no backlog."""
+    def _queues_of(self, key: str) -> list[str]:
+        """Return a rule's queues. A stream keeps what has been read, so it is left out."""
         stored = self._services.store.rule(key)
         with suppress(RuleweirError):
             if stored and (source := rule_of(stored).input) and source.type != "Stream":

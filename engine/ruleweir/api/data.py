@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query
 from pydantic import Field
 
-from ruleweir.api.operations import LARGEST_ID, Limit, Name, Operations, Wait
+from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.api.runs import PATIENCE, carried_out
 from ruleweir.app import Engine
 from ruleweir.replies import ColumnView, LetterCount, LetterView, Page, Receipt
@@ -16,7 +16,7 @@ Ids = Annotated[
 Last = Annotated[int, Query(ge=0, le=LARGEST_ID, description="Leave out those with a higher id.")]
 
 
-def add_letters(route: Operations, engine: Engine) -> None:
+def add_letters(route: Router, engine: Engine) -> None:
     service = engine.service
 
     @route("GET", "/dead-letters", "read")
@@ -52,11 +52,11 @@ def add_letters(route: Operations, engine: Engine) -> None:
 
     @route("DELETE", "/rules/{name}/dead-letters", "admin")
     def purge_dead_letters(name: Name, run: str = "", ids: Ids = (), last: Last = 0) -> int:
-        """Delete them for good, and say how many. The books still count them."""
+        """Delete them for good, and say how many. The message counts still include them."""
         return service.purge(name, run=run, ids=ids, last=last)
 
 
-def add_datasets(route: Operations, engine: Engine) -> None:
+def add_datasets(route: Router, engine: Engine) -> None:
     service = engine.service
 
     @route("GET", "/rules/{name}/columns", "read")

@@ -41,10 +41,10 @@ def exposition(engine: Engine) -> bytes:
 
 
 def _of_the_rules(engine: Engine, now: int) -> Iterator[str]:
-    standings = engine.service.store.standings()
-    labels = [f'{{rule="{one.rule.name.translate(_ESCAPES)}"}}' for one in standings]
-    pairs = zip(standings, engine.service.books_of(standings), strict=True)
-    all_figures = [_figures(standing, books, now) for standing, books in pairs]
+    snapshots = engine.service.store.snapshots()
+    labels = [f'{{rule="{one.rule.name.translate(_ESCAPES)}"}}' for one in snapshots]
+    pairs = zip(snapshots, engine.service.statuses_of(snapshots), strict=True)
+    all_figures = [_figures(snapshot, status, now) for snapshot, status in pairs]
     for name, text in (_COUNTERS | _GAUGES).items():
         series, kind = (f"{name}_total", "counter") if name in _COUNTERS else (name, "gauge")
         yield _head(series, kind, text)
@@ -53,9 +53,9 @@ def _of_the_rules(engine: Engine, now: int) -> Iterator[str]:
                 yield f"ruleweir_{series}{label} {float(figures[name])}\n"
     for name, (text, count, millis) in _SUMMARIES.items():
         yield _head(name, "summary", text)
-        for label, one in zip(labels, standings, strict=True):
-            yield f"ruleweir_{name}_count{label} {float(getattr(one.progress, count))}\n"
-            yield f"ruleweir_{name}_sum{label} {getattr(one.progress, millis) / 1000}\n"
+        for label, one in zip(labels, snapshots, strict=True):
+            yield f"ruleweir_{name}_count{label} {float(getattr(one.counters, count))}\n"
+            yield f"ruleweir_{name}_sum{label} {getattr(one.counters, millis) / 1000}\n"
 
 
 def _of_the_whole(engine: Engine, now: int) -> Iterator[str]:
@@ -76,19 +76,19 @@ def _head(name: str, kind: str, text: str) -> str:
     return f"# HELP ruleweir_{name} {text}\n# TYPE ruleweir_{name} {kind}\n"
 
 
-def _figures(standing: RuleSnapshot, books: RuleStatus, now: int) -> dict[str, float]:
-    """A rule that never had an input has no series about messages."""
-    progress, gauges = standing.progress, [seat.gauge for seat in standing.seats]
+def _figures(snapshot: RuleSnapshot, status: RuleStatus, now: int) -> dict[str, float]:
+    """Return a rule's metrics. One that never had an input has none about messages."""
+    counters, gauges = snapshot.counters, [shard.gauge for shard in snapshot.shards]
     figures: dict[str, float] = {
-        "runs": books.runs,
-        "failed_runs": progress.failed_runs,
-        "action_failures": progress.failures,
-        "problem": bool(books.problem),
-        "notices": len(books.notices),
+        "runs": status.runs,
+        "failed_runs": counters.failed_runs,
+        "action_failures": counters.failures,
+        "problem": bool(status.problem),
+        "notices": len(status.notices),
     }
-    if standing.rule.has_spool:
+    if snapshot.rule.has_spool:
         oldest = min((gauge.oldest_at for gauge in gauges if gauge.oldest_at), default=now)
         figures["spool_bytes"] = max((gauge.size for gauge in gauges), default=0)
         figures["spool_age_seconds"] = max(now - oldest, 0) / 1000
-        figures = {name: getattr(books, name, 0) for name in _COUNTERS | _GAUGES} | figures
+        figures = {name: getattr(status, name, 0) for name in _COUNTERS | _GAUGES} | figures
     return figures

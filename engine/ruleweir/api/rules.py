@@ -7,8 +7,8 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct
 
 from ruleweir.api.backlog import Backlog
-from ruleweir.api.operations import Limit, Name, Operations
 from ruleweir.api.problems import fault_views
+from ruleweir.api.router import Limit, Name, Router
 from ruleweir.errors import InvalidRule
 from ruleweir.local.rehearsal import rehearse_apart
 from ruleweir.model import StoredRule
@@ -48,7 +48,7 @@ class Trial(Struct, forbid_unknown_fields=True):
     name: str = ""
 
 
-def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_code: bool) -> None:
+def add_rules(route: Router, service: Service, backlog: Backlog, *, allows_code: bool) -> None:
     def load(text: bytes, renames: str = "") -> list[Definition]:
         def stored(name: str) -> StoredRule | None:
             return service.store.rule_named(renames or name)
@@ -69,7 +69,7 @@ def add_rules(route: Operations, service: Service, backlog: Backlog, *, allows_c
 
     @route("GET", "/books", "read")
     def list_books(cursor: str = "", limit: Limit = 50) -> Page[RuleStatus]:
-        return service.books(cursor=cursor, limit=limit)
+        return service.status_page(cursor=cursor, limit=limit)
 
     @route("POST", "/rules", "admin", takes=RuleText)
     def apply_rules(body: bytes, renames: str = "") -> list[Applied]:

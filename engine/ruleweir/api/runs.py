@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import UNSET, Meta
 from msgspec.structs import replace
 
-from ruleweir.api.operations import LARGEST_ID, Limit, Name, Operations, Wait
+from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.app import Engine
 from ruleweir.model import RunStatus
 from ruleweir.replies import Page, Receipt, RunView, Watch
@@ -31,7 +31,7 @@ async def carried_out(engine: Engine, send: Callable[[], Receipt], seconds: floa
     return replace(receipt, done=True)
 
 
-def add_runs(route: Operations, engine: Engine) -> None:
+def add_runs(route: Router, engine: Engine) -> None:
     service = engine.service
 
     @route("GET", "/runs", "read")

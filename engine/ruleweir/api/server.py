@@ -15,8 +15,8 @@ from ruleweir.api.console import add_console
 from ruleweir.api.data import add_datasets, add_letters
 from ruleweir.api.guard import RequestGuard
 from ruleweir.api.health import add_health
-from ruleweir.api.operations import Operations
 from ruleweir.api.problems import explain_errors
+from ruleweir.api.router import Router
 from ruleweir.api.rules import add_rules
 from ruleweir.api.runs import add_runs
 from ruleweir.api.system import add_system
@@ -54,7 +54,7 @@ class _Server(uvicorn.Server):
 
 def build_app(engine: Engine, settings: Settings, is_closing: Callable[[], bool]) -> FastAPI:
     app = FastAPI(title="Ruleweir", version="1", docs_url=None, redoc_url=None)
-    route, backlog = Operations(app, engine.service), Backlog(engine.services)
+    route, backlog = Router(app, engine.service), Backlog(engine.services)
     engine.services.spawn(backlog.run())
     explain_errors(app)
     add_health(app, engine)

@@ -14,8 +14,8 @@ from fastapi.responses import StreamingResponse
 from msgspec import Meta
 
 from ruleweir.api.backlog import Backlog
-from ruleweir.api.operations import LARGEST_ID, Name, Operations, authorize
-from ruleweir.api.totals import Adder, Totals
+from ruleweir.api.router import LARGEST_ID, Name, Router, authorize
+from ruleweir.api.totals import Totals, TotalsCache
 from ruleweir.app import Engine
 from ruleweir.errors import RuleweirError
 from ruleweir.replies import Dismissed, Graph, NodeView, Overview, Role, TokenView
@@ -28,9 +28,9 @@ _CHECK_SECONDS = 5
 
 
 def add_system(
-    route: Operations, engine: Engine, backlog: Backlog, is_closing: Callable[[], bool]
+    route: Router, engine: Engine, backlog: Backlog, is_closing: Callable[[], bool]
 ) -> None:
-    service, adder = engine.service, Adder(engine.service, backlog)
+    service, totals_cache = engine.service, TotalsCache(engine.service, backlog)
 
     @route("GET", "/overview", "read")
     def get_overview() -> Overview:
@@ -46,8 +46,8 @@ def add_system(
 
     @route("GET", "/totals", "read")
     def get_totals() -> Totals:
-        """The books of all rules that have an input. With thousands, they may be seconds old."""
-        return adder.totals()
+        """The message counts of all inputs. With thousands of rules, they may be seconds old."""
+        return totals_cache.totals()
 
     @route("GET", "/graph", "read")
     def get_graph() -> Graph:

@@ -1,4 +1,4 @@
-"""The books of all rules that have an input, added up."""
+"""The message counts of all rules that have an input, added up."""
 
 import threading
 import time
@@ -17,9 +17,9 @@ _KEPT_FOR = 20
 
 class Totals(Struct, frozen=True):
     time: str
-    """The store's, when the books were read."""
+    """The store's time when the counts were read."""
     rules: int
-    """Those that have an input."""
+    """How many rules have an input."""
     received: int
     pending: int
     parked: int
@@ -30,13 +30,15 @@ class Totals(Struct, frozen=True):
     """The rules that `queued` does not cover yet."""
 
 
-class Adder:
+class TotalsCache:
+    """Adds up the rules' message counts, and reuses the sum so that callers cost little CPU."""
+
     def __init__(self, service: Service, backlog: Backlog) -> None:
         self._service = service
         self._backlog = backlog
         self._revision = 0
         self._versions: dict[str, int] = {}
-        """Of the rules that have an input. The others cost nothing here."""
+        """The version of each rule that has an input."""
         self._kept: Totals | None = None
         self._kept_until = 0.0
         self._lock = threading.Lock()
@@ -62,13 +64,13 @@ class Adder:
     def _add_up(self) -> Totals:
         service, keys = self._service, list(self._versions)
         now, parts = service.clock(), range(0, len(keys), _RULES_AT_ONCE)
-        standings = (service.store.standings(*keys[at : at + _RULES_AT_ONCE]) for at in parts)
-        books = [one for some in standings for one in service.books_of(some)]
+        snapshots = (service.store.snapshots(*keys[at : at + _RULES_AT_ONCE]) for at in parts)
+        statuses = [one for some in snapshots for one in service.statuses_of(some)]
         return Totals(
             time=to_iso(now),
-            rules=len(books),
-            received=sum(one.received for one in books),
-            pending=sum(one.pending for one in books),
-            parked=sum(one.parked for one in books),
-            dead_letters=sum(one.dead_letters for one in books),
+            rules=len(statuses),
+            received=sum(one.received for one in statuses),
+            pending=sum(one.pending for one in statuses),
+            parked=sum(one.parked for one in statuses),
+            dead_letters=sum(one.dead_letters for one in statuses),
         )

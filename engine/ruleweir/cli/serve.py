@@ -71,7 +71,7 @@ def drain_node(state: Path, brokers: list[str], seconds: float | None) -> NodeBa
                 if engine and engine.services.crash:
                     raise engine.services.crash
                 await asyncio.sleep(0.2)
-                holding = await asyncio.to_thread(service.holding)
+                holding = await asyncio.to_thread(service.node_backlog)
                 if holding.is_at_rest or time.monotonic() > deadline:
                     return holding
 

@@ -34,7 +34,7 @@ class Inventory:
                 database.clock()
         try:
             with open_service(state) as service:
-                found = [standing.rule for standing in service.store.standings()]
+                found = [snapshot.rule for snapshot in service.store.snapshots()]
                 self.notices = _notices(service, found)
                 self.unread = _unread(service.store.rules_since(0)[1])
         except NotFound:

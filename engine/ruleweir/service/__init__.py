@@ -1,4 +1,4 @@
-"""What people ask of Ruleweir. It works on the store, whether or not an engine is up."""
+"""The operations that users ask for. They work on the store, whether or not an engine is up."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,14 +7,14 @@ from pathlib import Path
 from ruleweir.adapters import disk
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
-from ruleweir.service.datasets import Datasets
-from ruleweir.service.letters import Letters
-from ruleweir.service.overview import Overviews
-from ruleweir.service.runs import Runs
-from ruleweir.service.tokens import Tokens
+from ruleweir.service.datasets import DatasetService
+from ruleweir.service.letters import LetterService
+from ruleweir.service.overview import OverviewService
+from ruleweir.service.runs import RunService
+from ruleweir.service.tokens import TokenService
 
 
-class Service(Datasets, Letters, Overviews, Runs, Tokens):
+class Service(DatasetService, LetterService, OverviewService, RunService, TokenService):
     """The one layer beneath the command line and the HTTP routes."""
 
 

@@ -1,4 +1,4 @@
-"""What every part of the service needs."""
+"""The base class that every part of the service shares."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from ruleweir.model import StoredRule, Worker, rule_key
 LARGEST_PAGE = 1000
 
 
-class Base:
+class ServiceBase:
+    """The store, the state directory and the look-ups that every part of the service uses."""
+
     def __init__(
         self,
         state: StateDirectory,
@@ -21,14 +23,14 @@ class Base:
         *,
         reads_spools: bool = False,
     ) -> None:
-        """Unless it reads this node's spools, the books may be half a second behind."""
+        """Without `reads_spools`, message counts may be up to half a second old."""
         self.state = state
         self.store = store
         self.clock = clock or store.database.clock
         self.reads_spools = reads_spools
 
     def await_request(self, request: int, seconds: float) -> bool:
-        """Whether the engine has carried it out. If not, it still will."""
+        """Wait until the engine has carried out a request. After False, it is still queued."""
         deadline = time.monotonic() + seconds
         while self.store.has_command(request):
             if time.monotonic() > deadline or not self._living(self.store.roster()[1]):
@@ -36,10 +38,10 @@ class Base:
             time.sleep(0.02)
         return True
 
-    def anchored(self, name: str) -> tuple[StoredRule, int]:
-        """A rule, and the moment that its periods are counted from."""
-        rule, _, _, memory, *_ = self._find(name)
-        return rule, memory.anchor if memory.version == rule.version else rule.changed_at
+    def rule_and_anchor(self, name: str) -> tuple[StoredRule, int]:
+        """Return a rule, and the moment that its periods are counted from."""
+        rule, _, _, state, *_ = self._find(name)
+        return rule, state.anchor if state.version == rule.version else rule.changed_at
 
     def _living(self, workers: list[Worker]) -> list[Worker]:
         if not self.store.is_shared:
@@ -47,8 +49,8 @@ class Base:
         return [worker for worker in workers if worker.is_alive(self.clock())]
 
     def _find(self, name: str) -> RuleSnapshot:
-        for standing in self.store.standings(named=name):
-            return standing
+        for snapshot in self.store.snapshots(named=name):
+            return snapshot
         if renamed := self.store.rule_named(name, or_formerly=True):
             raise NotFound(f'"{name}" has been renamed to "{renamed.name}". Use that name.')
         from ruleweir.language.rule_model import shown, suggest
@@ -57,8 +59,8 @@ class Base:
         fix = suggest(name, names) if names else "No rule has been loaded."
         raise NotFound(f"{shown(name)} is not a rule. {fix[:300]}")
 
-    def _require(self, standing: RuleSnapshot, *statuses: str, to: str) -> None:
-        rule = standing.rule
+    def _require(self, snapshot: RuleSnapshot, *statuses: str, to: str) -> None:
+        rule = snapshot.rule
         if rule.status not in statuses:
             fix = "Resume it first." if rule.paused else f"Only a {statuses[0].lower()} rule can."
             raise Refused(f'"{rule.name}" is {rule.status.lower()}, so it cannot {to}. {fix}')

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ruleweir.model import to_iso
 from ruleweir.replies import ColumnView
-from ruleweir.service.base import Base
+from ruleweir.service.base import ServiceBase
 
 if TYPE_CHECKING:
     from ruleweir.action import Context, Dataset
 
 
-class Datasets(Base):
+class DatasetService(ServiceBase):
     @contextmanager
     def dataset(self, name: str, dataset: str = "") -> Iterator[tuple["Dataset", "Context"]]:
         from ruleweir.log.notices import NoticeBoard
@@ -67,7 +67,7 @@ class Datasets(Base):
 
 
 def _interruptible(work: Callable[[], str], cancelled: threading.Event) -> str:
-    """Ctrl-C asks the work to stop and waits for it, so that no swap is left half done."""
+    """Run the work. Ctrl-C asks it to stop and waits, so that no file swap is left half done."""
     from concurrent.futures import ThreadPoolExecutor, wait
 
     with ThreadPoolExecutor(1, "upkeep") as worker:

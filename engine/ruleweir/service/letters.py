@@ -10,13 +10,13 @@ import msgspec
 from ruleweir.errors import NotFound, Refused
 from ruleweir.model import REPORTS, Command, DeadLetter, LetterQuery, envelope, to_iso
 from ruleweir.replies import LetterCount, LetterView, Page, Receipt
-from ruleweir.service.base import LARGEST_PAGE, Base, page_size
+from ruleweir.service.base import LARGEST_PAGE, ServiceBase, page_size
 
 REPORTS_NAME = "(reports)"
 _PREVIEW_BYTES = 200
 
 
-class Letters(Base):
+class LetterService(ServiceBase):
     def count_letters(
         self, name: str | None, *, run: str = "", ids: Sequence[int] = (), last: int = 0
     ) -> LetterCount:
@@ -33,7 +33,7 @@ class Letters(Base):
         cursor: str = "",
         limit: int = 20,
     ) -> Page[LetterView]:
-        """Oldest first. Whole bodies may make a page shorter, and the last one empty."""
+        """List dead letters, oldest first. With `whole`, a page may be short, or the last empty."""
         if cursor and not (cursor.isdecimal() and len(cursor) < 19):
             raise Refused(
                 f'"{cursor}" is not a cursor of this list. Use the one that the last page gave.'
@@ -58,16 +58,16 @@ class Letters(Base):
     def replay(
         self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0
     ) -> Receipt:
-        """They go through the rule as it is now, less the actions that had finished with them."""
+        """Send dead letters through the current rule, less the actions that had finished them."""
         if name == REPORTS_NAME:
             raise Refused("a refused report cannot be replayed. Correct it and send it again.")
-        standing, (query, count) = self._find(name), self._choose(name, run, ids, last)
-        self._require(standing, "Running", "Paused", "Stopped", to="take messages")
-        command = Command(standing.rule.key, "replay", msgspec.to_builtins(query))
+        snapshot, (query, count) = self._find(name), self._choose(name, run, ids, last)
+        self._require(snapshot, "Running", "Paused", "Stopped", to="take messages")
+        command = Command(snapshot.rule.key, "replay", msgspec.to_builtins(query))
         return Receipt(self.store.send([command]), count=count)
 
     def purge(self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0) -> int:
-        """Delete them for good. The books still count them."""
+        """Delete dead letters for good. The rule's message counts still include them."""
         (query, _), total = self._choose(name, run, ids, last), 0
         while purged := self.store.purge_dead_letters(query):
             total += purged
@@ -76,7 +76,7 @@ class Letters(Base):
     def _choose(
         self, name: str | None, run: str, ids: Sequence[int], last: int
     ) -> tuple[LetterQuery, int]:
-        """Those that there are now, and how many. Later ones are not chosen."""
+        """Return a query for the letters that match now, but no later ones, and their count."""
         found = self.count_letters(name, run=run, ids=ids, last=last)
         if ids and found.count < len(set(ids)):
             raise NotFound("there is no such dead letter. `ruleweir dead list` shows their ids.")

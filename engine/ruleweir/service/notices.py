@@ -1,13 +1,13 @@
-"""Notices, as people see them."""
+"""Listing and dismissing notices."""
 
 from collections.abc import Sequence
 
 from ruleweir.model import ENGINE, to_iso
 from ruleweir.replies import Dismissed, NoticeView
-from ruleweir.service.base import Base
+from ruleweir.service.base import ServiceBase
 
 
-class Notices(Base):
+class NoticeService(ServiceBase):
     def dismiss(self, name: str | None, *, kind: str = "", subject: str = "") -> Dismissed:
         """Hide a rule's notices, or with no name the engine's, until they are news again."""
         key = self._find(name).rule.key if name else ENGINE
@@ -17,7 +17,7 @@ class Notices(Base):
         return self.notices_of([ENGINE])[ENGINE]
 
     def notices_of(self, keys: Sequence[str]) -> dict[str, list[NoticeView]]:
-        """By rule key, the notices that are not dismissed."""
+        """Return the notices that are not dismissed, by rule key."""
         return {
             rule: [
                 NoticeView(

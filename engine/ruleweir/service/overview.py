@@ -6,12 +6,12 @@ from typing import Literal
 from ruleweir.errors import NotFound, Refused
 from ruleweir.model import Lifecycle, Node, StoredRule, Subject, Worker, to_iso
 from ruleweir.replies import Edge, Graph, NextDue, NodeView, Overview, Vertex
-from ruleweir.service.rules import Rules
+from ruleweir.service.rules import RuleService
 
 _MOST_TROUBLED = 20
 
 
-class Overviews(Rules):
+class OverviewService(RuleService):
     _graph: tuple[int, Graph] | None = None
 
     def overview(self) -> Overview:
@@ -19,7 +19,7 @@ class Overviews(Rules):
         keys = store.troubled_rules(5 * _MOST_TROUBLED)
         if absent := [node.id for node in nodes if node.state in ("lost", "stopped")]:
             keys += store.rules_spooled_on(absent)[: 5 * _MOST_TROUBLED]
-        summaries = self.summaries(store.standings(*keys)) if keys else []
+        summaries = self.summaries(store.snapshots(*keys)) if keys else []
         noticed = store.rules_with_notices(_MOST_TROUBLED)
         return Overview(
             to_iso(self.clock()),
@@ -29,11 +29,11 @@ class Overviews(Rules):
             store.file_faults(),
             nodes,
             self.engine_notices(),
-            self.books_of(store.standings(*noticed)) if noticed else [],
+            self.statuses_of(store.snapshots(*noticed)) if noticed else [],
         )
 
     def nodes(self) -> list[NodeView]:
-        """A node that was stopped and holds nothing is left out."""
+        """List the nodes, leaving out those that were stopped and hold no messages."""
         nodes, workers = self.store.roster()
         pending, living = self.store.pending_by_node(), self._living(workers)
         processes = Counter(worker.node for worker in living)

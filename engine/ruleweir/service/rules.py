@@ -20,7 +20,7 @@ from ruleweir.replies import (
 )
 from ruleweir.service.base import page_size
 from ruleweir.service.runs import iso, run_view
-from ruleweir.service.status import Statuses
+from ruleweir.service.status import StatusService
 
 if TYPE_CHECKING:
     from ruleweir.rules.files import Definition
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 STATUSES = ("Running", "Paused", "Stopped", "Created", "Removed", "Archived")
 
 
-class Rules(Statuses):
+class RuleService(StatusService):
     def apply(self, definitions: Sequence["Definition"], *, renames: str = "") -> list[Applied]:
         """Create or update rules: all of them, or none.
 
@@ -72,13 +72,13 @@ class Rules(Statuses):
         return applied
 
     def rename(self, name: str, to: str) -> Applied:
-        """It keeps its queue, pending messages, history, dead letters and files."""
+        """Rename a rule. It keeps its queue, pending messages, history, dead letters and files."""
         from ruleweir.language.rule_model import fold
         from ruleweir.rules.files import load_document
 
-        standing = self._find(name)
-        self._require(standing, "Running", "Paused", "Stopped", "Created", to="be renamed")
-        rule = standing.rule
+        snapshot = self._find(name)
+        self._require(snapshot, "Running", "Paused", "Stopped", "Created", to="be renamed")
+        rule = snapshot.rule
         text = {k: to if fold(k) == fold("RuleName") else v for k, v in rule.definition.items()}
         return self.apply(load_document(text, "", rule.base), renames=name)[0]
 
@@ -92,18 +92,18 @@ class Rules(Statuses):
         return rule.key
 
     def _keys(self, definitions: Sequence["Definition"]) -> list[str]:
-        """A definition is the applied rule that has its `RuleId`, or else the one with its name."""
+        """Return the key of the applied rule with each one's `RuleId`, or else with its name."""
         from ruleweir.rules.identities import has_another_id, keys_for, successions
 
         holders = self.store.rules_named(one.rule.name for one in definitions)
-        strangers = [
+        unmatched = [
             one for one in definitions if has_another_id(holders.get(one.rule.name_key), one)
         ]
         candidates: list[StoredRule] = []
-        if strangers:
+        if unmatched:
             # One search is quicker than reading every rule, and many searches are slower.
-            word = strangers[0].rule.id if len(strangers) == 1 else "ruleid"
-            candidates = [one.rule for one in self.store.standings(containing=word)]
+            word = unmatched[0].rule.id if len(unmatched) == 1 else "ruleid"
+            candidates = [one.rule for one in self.store.snapshots(containing=word)]
         applied = (rule for rule in candidates if not rule.source)
         continued = successions(definitions, applied, holders)
         return keys_for(
@@ -119,10 +119,10 @@ class Rules(Statuses):
         cursor: str = "",
         limit: int = 50,
     ) -> Page[RuleSummary]:
-        """In the order of their names. `search` looks in the whole definition."""
+        """List rules in the order of their names. `search` looks in the whole definition."""
         if status and status.title() not in STATUSES:
             raise Refused(f'"{status}" is not a status. Use one of: {", ".join(STATUSES)}.')
-        found = self.store.standings(
+        found = self.store.snapshots(
             status=status.title(),
             kind=kind,
             containing=search,
@@ -132,12 +132,12 @@ class Rules(Statuses):
         cursor_after = found[limit - 1].rule.name_key if found[limit:] else None
         return Page(self.summaries(found[:limit]), cursor_after)
 
-    def summaries(self, standings: Sequence[RuleSnapshot]) -> list[RuleSummary]:
-        return list(map(_summary, standings, self.books_of(standings)))
+    def summaries(self, snapshots: Sequence[RuleSnapshot]) -> list[RuleSummary]:
+        return list(map(_summary, snapshots, self.statuses_of(snapshots)))
 
     def rule(self, name: str) -> RuleDetail:
-        standing = self._find(name)
-        (summary,), rule = self.summaries([standing]), standing.rule
+        snapshot = self._find(name)
+        (summary,), rule = self.summaries([snapshot]), snapshot.rule
         datasets = [subject.name for subject in rule.says if subject.kind == "partition"]
         return RuleDetail(summary, summary.books, mask_definition(rule.definition), datasets)
 
@@ -145,40 +145,40 @@ class Rules(Statuses):
         from ruleweir.rules.forecast import forecast
         from ruleweir.rules.stored import rule_of
 
-        stored, anchor = self.anchored(name)
+        stored, anchor = self.rule_and_anchor(name)
         return forecast(rule_of(stored).schedule, count, after, self.clock(), anchor)
 
     def pause(self, name: str) -> None:
-        """Its queue keeps collecting, and what is running finishes."""
-        standing = self._find(name)
-        self._require(standing, "Running", "Paused", "Stopped", to="be paused")
-        self._revise(standing, paused=True)
+        """Pause a rule. Its queue keeps collecting, and runs that have started finish."""
+        snapshot = self._find(name)
+        self._require(snapshot, "Running", "Paused", "Stopped", to="be paused")
+        self._revise(snapshot, paused=True)
 
     def resume(self, name: str) -> None:
-        """It plans from now: nothing is made up for the pause."""
-        standing = self._find(name)
-        rule = standing.rule
+        """Resume a rule from now. Ticks that fell in the pause are not made up."""
+        snapshot = self._find(name)
+        rule = snapshot.rule
         if rule.lifecycle is Lifecycle.ACTIVE and rule.wanted != "Running" and not rule.paused:
             where = rule.source or "its definition"
             raise Refused(f'"{rule.name}" has the Status "{rule.wanted}". Change that in {where}.')
         if rule.lifecycle is not Lifecycle.ACTIVE:
             raise Refused(f'"{rule.name}" is {rule.status.lower()}. Define it again to run it.')
-        self._revise(standing, paused=False)
+        self._revise(snapshot, paused=False)
 
     def archive(self, name: str) -> None:
-        """It makes no more runs, and keeps its history. What is running finishes."""
-        standing = self._retirable(name)
-        if standing.rule.lifecycle is not Lifecycle.ARCHIVED:
-            self._revise(standing, lifecycle=Lifecycle.ARCHIVED, changed_at=self.clock())
+        """Stop a rule for good, and keep its history. Runs that have started finish."""
+        snapshot = self._retirable(name)
+        if snapshot.rule.lifecycle is not Lifecycle.ARCHIVED:
+            self._revise(snapshot, lifecycle=Lifecycle.ARCHIVED, changed_at=self.clock())
 
     def delete(self, name: str) -> Deleted:
-        """The rule and its history. It is refused while that could lose a message."""
+        """Delete a rule and its history. This is refused while it could lose a message."""
         from ruleweir.rules.queues import queues_of
 
-        standing = self._retirable(name)
-        rule = standing.rule
-        going = any(run.status is not RunStatus.WAITING for run in standing.open_runs)
-        if going or self.books_of([standing])[0].pending:
+        snapshot = self._retirable(name)
+        rule = snapshot.rule
+        going = any(run.status is not RunStatus.WAITING for run in snapshot.open_runs)
+        if going or self.statuses_of([snapshot])[0].pending:
             raise Refused(
                 f'"{rule.name}" still has a run or pending messages. Archive it, and delete it '
                 "once they are done."
@@ -187,28 +187,28 @@ class Rules(Statuses):
             raise Refused(
                 f'"{rule.name}" has dead letters, which would be lost. Replay or purge them first.'
             )
-        self._revise(standing, lifecycle=Lifecycle.DELETED, changed_at=self.clock(), paused=False)
+        self._revise(snapshot, lifecycle=Lifecycle.DELETED, changed_at=self.clock(), paused=False)
         self.store.forget_rule(rule.key)
         return Deleted(queues_of(rule).filled)
 
     def _retirable(self, name: str) -> RuleSnapshot:
-        standing = self._find(name)
-        if (rule := standing.rule).belongs_to_a_file:
+        snapshot = self._find(name)
+        if (rule := snapshot.rule).belongs_to_a_file:
             raise Refused(f'"{rule.name}" is defined by {rule.source}. Remove it from there first.')
-        return standing
+        return snapshot
 
-    def _revise(self, standing: RuleSnapshot, **changes: Any) -> None:
+    def _revise(self, snapshot: RuleSnapshot, **changes: Any) -> None:
         now = self.clock()
         self.store.revise_rules(
-            [standing.rule.key], lambda _, old: old and old.revised(now, **changes)
+            [snapshot.rule.key], lambda _, old: old and old.revised(now, **changes)
         )
 
 
-def _summary(standing: RuleSnapshot, books: RuleStatus) -> RuleSummary:
-    rule, memory, last = standing.rule, standing.memory, standing.last_run
-    planned = (memory.version, memory.running_since) == (rule.version, rule.running_since)
-    ticks = [tick for tick in memory.next_ticks if tick and planned and rule.status == "Running"]
-    problem = books.problem
+def _summary(snapshot: RuleSnapshot, status: RuleStatus) -> RuleSummary:
+    rule, state, last = snapshot.rule, snapshot.trigger_state, snapshot.last_run
+    planned = (state.version, state.running_since) == (rule.version, rule.running_since)
+    ticks = [tick for tick in state.next_ticks if tick and planned and rule.status == "Running"]
+    problem = status.problem
     if not problem and last and last.status is RunStatus.FAILED:
         problem = last.reason
     return RuleSummary(
@@ -218,21 +218,21 @@ def _summary(standing: RuleSnapshot, books: RuleStatus) -> RuleSummary:
         file=rule.source or None,
         kind=rule.kind,
         schedule=rule.timing,
-        fired=standing.progress.runs,
-        waiting=sum(run.status is RunStatus.WAITING for run in standing.open_runs),
+        fired=snapshot.counters.runs,
+        waiting=sum(run.status is RunStatus.WAITING for run in snapshot.open_runs),
         last_run=run_view(last, rule.name) if last else None,
         next_run=to_iso(min(ticks)) if ticks else None,
         health="failing" if problem else "ok",
         problem=problem,
-        books=books,
-        window=_window(standing.seats) if rule.has_spool else None,
-        has_dead_letters=standing.progress.dead_bytes > 0,
+        books=status,
+        window=_window(snapshot.shards) if rule.has_spool else None,
+        has_dead_letters=snapshot.counters.dead_bytes > 0,
         key=rule.key,
     )
 
 
-def _window(seats: list[ShardSnapshot]) -> WindowView:
-    if (fullest := max(seats, key=lambda seat: seat.unbatched, default=None)) is None:
+def _window(shards: list[ShardSnapshot]) -> WindowView:
+    if (fullest := max(shards, key=lambda shard: shard.unbatched, default=None)) is None:
         return WindowView(0, None, None, None)
     gauge = fullest.gauge
     return WindowView(

@@ -11,7 +11,7 @@ from ruleweir.errors import NotFound, Refused
 from ruleweir.language.secrets import mask
 from ruleweir.model import Command, Run, RunIds, RunStatus, ShardId, Stage, to_iso
 from ruleweir.replies import Page, Receipt, RunView, StageView, Watch
-from ruleweir.service.base import Base, page_size
+from ruleweir.service.base import ServiceBase, page_size
 
 LARGEST_BACKFILL = 10_000
 _MOST_FILES = 100
@@ -49,7 +49,7 @@ def _stage_view(stage: Stage) -> StageView:
     return StageView(stage.type, stage.state, stage.text, stage.seconds, urls)
 
 
-class Runs(Base):
+class RunService(ServiceBase):
     def history(
         self,
         name: str | None = None,
@@ -58,7 +58,7 @@ class Runs(Base):
         cursor: str = "",
         limit: int = 20,
     ) -> Page[RunView]:
-        """Newest first."""
+        """List runs, newest first."""
         key = None if name is None else self._find(name).rule.key
         if status and status.upper() not in RunStatus.__members__:
             raise Refused(f'"{status}" is not a status. Use one of: {", ".join(RunStatus)}.')
@@ -74,16 +74,16 @@ class Runs(Base):
 
     def flush(self, name: str) -> Receipt:
         """Close the rule's open windows, on every node that is running."""
-        standing = self._find(name)
-        if not standing.rule.has_spool:
-            raise Refused(f'"{standing.rule.name}" has no input, so no window. Trigger it instead.')
-        self._require(standing, "Running", "Removed", "Archived", to="close its window")
-        nodes = nodes_with(standing.rule.key, self._living(self.store.roster()[1]))
+        snapshot = self._find(name)
+        if not snapshot.rule.has_spool:
+            raise Refused(f'"{snapshot.rule.name}" has no input, so no window. Trigger it instead.')
+        self._require(snapshot, "Running", "Removed", "Archived", to="close its window")
+        nodes = nodes_with(snapshot.rule.key, self._living(self.store.roster()[1]))
         return self._send(
             *(
-                Command(standing.rule.key, "flush", {}, node, shard)
+                Command(snapshot.rule.key, "flush", {}, node, shard)
                 for node in nodes or {self.store.node}
-                for shard in range(standing.rule.shards)
+                for shard in range(snapshot.rule.shards)
             )
         )
 
@@ -93,30 +93,29 @@ class Runs(Base):
             if not run.parked:
                 raise Refused(f"run {run.id} is {run.status} and holds no parked batch.")
             return self._send(Command(run.rule, "retry", {"run": run.id}, run.node, run.shard))
-        standing = self._find(name_or_run)
-        if not (
-            seats := {ShardId(run.node, run.shard) for run in standing.open_runs if run.parked}
-        ):
-            raise Refused(f'"{standing.rule.name}" has no parked batch.')
-        return self._send(*(Command(standing.rule.key, "retry", {}, *seat) for seat in seats))
+        snapshot = self._find(name_or_run)
+        shards = {ShardId(run.node, run.shard) for run in snapshot.open_runs if run.parked}
+        if not shards:
+            raise Refused(f'"{snapshot.rule.name}" has no parked batch.')
+        return self._send(*(Command(snapshot.rule.key, "retry", {}, *shard) for shard in shards))
 
     def trigger(self, name: str, payload: Any = UNSET) -> Receipt:
-        """A run at once, past the policies. The schedule does not move."""
-        standing = self._find(name)
-        self._require(standing, "Running", "Paused", "Stopped", to="be triggered")
+        """Start a run at once, whatever the policies say. The schedule does not move."""
+        snapshot = self._find(name)
+        self._require(snapshot, "Running", "Paused", "Stopped", to="be triggered")
         promised = (command.arguments.get("run", "") for command in self.store.commands())
         run_id = RunIds(max([*promised, self.store.newest_run_id()])).new(self.clock())
         arguments = {"run": run_id} | ({} if payload is UNSET else {"payload": payload})
         return Receipt(
-            self.store.send([Command(standing.rule.key, "trigger", arguments)]), run=run_id
+            self.store.send([Command(snapshot.rule.key, "trigger", arguments)]), run=run_id
         )
 
     def backfill(self, name: str, first: str, last: str, *, rerun: bool = False) -> Receipt:
-        """A run for each tick from one time to another, both included, oldest first."""
+        """Queue a run for each tick from one time to another, both included, oldest first."""
         from ruleweir.rules.forecast import past_ticks
 
         self._require(self._find(name), "Running", to="be backfilled")
-        rule, anchor = self.anchored(name)
+        rule, anchor = self.rule_and_anchor(name)
         ticks = past_ticks(rule, anchor, first, last, self.clock(), LARGEST_BACKFILL)
         covered = set() if rerun else self.store.covered_times(rule.key, ticks[0], ticks[-1])
         wanted = [tick for tick in ticks if tick not in covered]
@@ -126,16 +125,16 @@ class Runs(Base):
         )
 
     def cancel(self, run_id: str) -> Receipt:
-        """A batch of messages is parked, never lost."""
+        """End a run. If it has a batch of messages, that is parked and never lost."""
         run = self._run(run_id)
         if run.finished_at is not None:
             raise Refused(f"run {run.id} has ended already, as {run.status}.")
         return self._send(Command(run.rule, "cancel", {"run": run.id}, run.node, run.shard))
 
     def wait(self, name_or_run: str, seconds: float | None = None) -> RunView | None:
-        """A run once it has ended, or None if time runs out.
+        """Wait for a run to end and return it, or None if time runs out.
 
-        For a rule it is the oldest run that has not ended, or else the next.
+        Given a rule, it waits for the oldest run that has not ended, or else for the next.
         """
         deadline, cursor = None if seconds is None else time.monotonic() + seconds, ""
         while not (found := self.watch(name_or_run, cursor)).run:
@@ -146,15 +145,15 @@ class Runs(Base):
         return found.run
 
     def watch(self, name_or_run: str, cursor: str = "") -> Watch:
-        """One look for `wait`. The cursor is the run's id or, until there is one, the last."""
+        """Poll once for `wait`. The cursor names the run or, until it exists, the one before."""
         if not cursor:
-            # First: a triggered run is in one place or the other.
+            # Commands are read first, or a trigger that just became a run would be missed.
             promised = [command.arguments.get("run") for command in self.store.commands()]
             cursor = name_or_run
             if name_or_run not in promised and not self.store.run(name_or_run):
-                standing = self._find(name_or_run)
-                going = (run.id for run in standing.open_runs if not run.parked)
-                newest = standing.last_run.id if standing.last_run else ""
+                snapshot = self._find(name_or_run)
+                going = (run.id for run in snapshot.open_runs if not run.parked)
+                newest = snapshot.last_run.id if snapshot.last_run else ""
                 cursor = min(going, default=_AFTER + newest)
         if cursor.startswith(_AFTER):
             rule = self.store.rule_named(name_or_run, or_formerly=True)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ruleweir.errors import Denied, NotFound, Refused
 from ruleweir.model import to_iso
 from ruleweir.replies import Role, TokenView
-from ruleweir.service.base import Base
+from ruleweir.service.base import ServiceBase
 
 _PREFIX = "token:"
 _TICKET_MS = 120_000
@@ -19,7 +19,7 @@ _OWN = "node "
 
 
 class Grant(Struct, frozen=True):
-    """A ticket or a session has the name of the token that it came from, and is revoked with it."""
+    """What a token allows. A ticket or session has its token's name, and is revoked with it."""
 
     name: str
     role: Role
@@ -35,7 +35,7 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-class Tokens(Base):
+class TokenService(ServiceBase):
     def tokens(self) -> list[TokenView]:
         lasting = (grant for grant in self._grants().values() if grant.expires_at is None)
         return sorted((grant.view() for grant in lasting), key=lambda view: view.name)
@@ -55,7 +55,7 @@ class Tokens(Base):
             raise NotFound(f'there is no token "{name[:100]}". `ruleweir token list` names them.')
 
     def ensure_own_token(self) -> None:
-        """The admin token in the state directory. If deleted or revoked, it is made anew."""
+        """Make the state directory's admin token if it is missing or has been revoked."""
         token = self.state.token()
         if not (token and self.store.load(_PREFIX + digest(token))[0]):
             self._revoke(name := _OWN + self.store.node)
@@ -68,7 +68,7 @@ class Tokens(Base):
         return grant
 
     def issue_ticket(self, grant: Grant) -> str:
-        """It can be put in a link, since it works once and for two minutes."""
+        """Return a ticket for a sign-in link. It works once, and for two minutes."""
         now = self.clock()
         for key, old in self._grants().items():
             if (old.ticket_until or old.expires_at or now) < now:
@@ -77,7 +77,7 @@ class Tokens(Base):
         return self._issue(replace(grant, expires_at=expires_at, ticket_until=now + _TICKET_MS))
 
     def redeem_ticket(self, ticket: str) -> str:
-        """Returns a token for one browser."""
+        """Exchange a ticket for a token that one browser keeps."""
         grant = self._grant(digest(ticket))
         if not (grant and grant.ticket_until and self.store.remove(_PREFIX + digest(ticket))):
             raise Denied("this link has been used, or is too old. Run `ruleweir console` again.")

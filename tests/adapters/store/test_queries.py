@@ -55,7 +55,7 @@ def later(store, monkeypatch, millis):
 
 def test_rules_are_revised_counted_and_searched(store):
     def keys(*given, **filters):
-        return [one.rule.key for one in store.standings(*given, **filters)]
+        return [one.rule.key for one in store.snapshots(*given, **filters)]
 
     (first,) = define(store, "a", {"text": "100%_a/b", "password": "hidden"}, kind="trigger")
     define(store, "b", {"text": "100 xa/b"}, paused=True)
@@ -78,7 +78,7 @@ def test_rules_are_revised_counted_and_searched(store):
 def test_thousands_of_rules_are_saved_and_read_at_once(store):
     keys = [f"k{n:04}" for n in range(2100)]
     assert len(store.revise_rules(keys, lambda key, _: StoredRule(key, key, {}, "", 1, 0))) == 2100
-    assert [one.rule.key for one in store.standings(*keys)] == keys
+    assert [one.rule.key for one in store.snapshots(*keys)] == keys
     assert sorted(store.free_leases(keys)) == keys
 
 
@@ -99,7 +99,7 @@ async def test_what_is_due_troubled_or_resting_is_found(store):
     assert store.pending_by_node() == {store.node: 5}
     assert store.resting(["r"]) == {("r", 0): StoredProgress(2, [parked])}
     await store.commit(Change(inputs=[plain := replace(parked, given=NO_INPUT)]))
-    assert store.run(parked.id) == store.standings("r")[0].last_run == plain
+    assert store.run(parked.id) == store.snapshots("r")[0].last_run == plain
     for faults in ({"old.json": "bad"}, {"new.json": "worse"}):
         store.save_file_faults(faults)
         assert store.file_faults() == faults
@@ -121,7 +121,7 @@ async def test_history_is_filtered_and_forgotten(store):
     store.forget_runs(None, "0009", 2, 9)
     assert numbers() == [5, 4, 1]
     store.forget_rule("r")
-    assert (numbers(), store.standings()[0].progress.runs) == ([1], 0)
+    assert (numbers(), store.snapshots()[0].counters.runs) == ([1], 0)
 
 
 async def test_events_stay_until_they_are_published_and_heard(store):
@@ -202,8 +202,8 @@ async def test_a_forgotten_node_no_longer_holds_others_back(store):
     await store.commit(Change(gauges={("r", 0): Gauge(5, oldest_at=7)}, problems={("r", 0): "x"}))
     assert [store.settled_until("r", ShardId(node)) for node in ("b", store.node)] == [7, None]
     store.forget_node(store.node)
-    (seat,) = store.standings()[0].seats
-    assert (seat.gauge, seat.problem) == (Gauge(5), "")
+    (shard,) = store.snapshots()[0].shards
+    assert (shard.gauge, shard.problem) == (Gauge(5), "")
 
 
 def test_a_message_is_claimed_once_until_it_is_forgotten(store, monkeypatch):
@@ -222,5 +222,5 @@ def test_a_message_is_claimed_once_until_it_is_forgotten(store, monkeypatch):
 
 
 def test_a_name_with_a_nul_is_no_rule(store):
-    assert not store.standings(rule_key("r\0"))
-    assert store.standings(rule_key("R"))
+    assert not store.snapshots(rule_key("r\0"))
+    assert store.snapshots(rule_key("R"))

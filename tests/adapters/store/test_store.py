@@ -38,8 +38,8 @@ async def test_changes_that_share_a_transaction_keep_their_order(store):
         store.commit(Change(runs=[done], progress=[Counters("r", done=5)])),
     )
     assert store.history("r", 9) == [done]
-    (standing,) = store.standings()
-    assert (standing.open_runs, standing.progress) == ([], Counters("r", batched=5, done=5))
+    (snapshot,) = store.snapshots()
+    assert (snapshot.open_runs, snapshot.counters) == ([], Counters("r", batched=5, done=5))
 
 
 async def test_a_refused_change_leaves_nothing_and_stops_those_that_build_on_it(store):

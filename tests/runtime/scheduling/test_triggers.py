@@ -47,7 +47,7 @@ async def test_a_tick_and_a_status_together_run_for_the_tick(sim):
         {"trigger": "all", "of": [{"trigger": "cron", "cron": "1 12 * * *"}, status("x")]}, LOG
     )
     await sim.at(60)
-    await sim.until(lambda: sim.service.store.standings("r")[0].memory.partly_met)
+    await sim.until(lambda: sim.service.store.snapshots("r")[0].trigger_state.partly_met)
     await sim.at(500)
     await sim.status("x")
     await sim.expect("60 COMPLETED")

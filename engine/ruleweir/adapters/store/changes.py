@@ -43,19 +43,19 @@ _PUT_STATE = _upsert(
     "name, version, value",
     "version = shared_state.version + 1, value = excluded.value",
 )
-_PUT_MEMORIES = _upsert("agendas", "rule", "memory, next_at")
+_PUT_TRIGGER_STATES = _upsert("agendas", "rule", "memory, next_at")
 _PUT_HEARD = _upsert(
     "agendas",
     "rule",
     "heard",
     "heard = CASE WHEN agendas.heard < excluded.heard THEN excluded.heard ELSE agendas.heard END",
 )
-_SEAT = "node, rule, shard"
-_PUT_PROBLEMS = _upsert("progress", _SEAT, "problem")
-_PUT_GAUGES = _upsert("progress", _SEAT, "gauge")
+_SHARD_KEY = "node, rule, shard"
+_PUT_PROBLEMS = _upsert("progress", _SHARD_KEY, "problem")
+_PUT_GAUGES = _upsert("progress", _SHARD_KEY, "gauge")
 _ADD_PROGRESS = _upsert(
     "progress",
-    _SEAT,
+    _SHARD_KEY,
     ", ".join(COUNTERS),
     ", ".join(f"{name} = progress.{name} + excluded.{name}" for name in COUNTERS),
 )
@@ -75,13 +75,13 @@ def encode(record: object) -> str:
 
 
 def indexed(key: str) -> str:
-    """PostgreSQL indexes at most 2,700 bytes, and its text cannot hold a NUL."""
+    """Return a key in a form that PostgreSQL can index: under 2,700 bytes, and with no NUL."""
     start = key[:INDEXED_LETTERS].partition("\0")[0]
     return key if start == key else f"{start} {hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def write(connection: Connection, changes: Sequence[Change], node: str, worker: str = "") -> None:
-    """Where several changes touch one thing, only its last state is written."""
+    """Write changes. Where several touch one thing, only its last state is written."""
     whole = changes[0] if len(changes) == 1 else Change.merged(changes)
     put = connection.run_many
     if whole.new_runs or whole.runs:
@@ -97,7 +97,7 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
     if whole.cursors:
         put(_PUT_CURSORS, list(whole.cursors.items()))
     if whole.memories:
-        put(_PUT_MEMORIES, [(rule, *memory) for rule, memory in whole.memories.items()])
+        put(_PUT_TRIGGER_STATES, [(rule, *memory) for rule, memory in whole.memories.items()])
     if whole.heard:
         put(_PUT_HEARD, list(whole.heard.items()))
     if whole.problems:
@@ -119,10 +119,10 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
         put(_DROP_STATE, [(indexed(key),) for key, value in saves if value is None])
     if whole.released:
         put(_RELEASE, [(rule,) for rule in whole.released])
-    for at, offer in whole.beats:
+    for at, status in whole.beats:
         connection.run("UPDATE nodes SET seen_at = ? WHERE id = ?", at, node)
-        if offer:
-            connection.run("UPDATE workers SET offer = ? WHERE id = ?", encode(offer), worker)
+        if status:
+            connection.run("UPDATE workers SET offer = ? WHERE id = ?", encode(status), worker)
 
 
 def _write_inputs(connection: Connection, new: list[Run], changed: list[Run]) -> None:
@@ -134,7 +134,7 @@ def _write_inputs(connection: Connection, new: list[Run], changed: list[Run]) ->
 
 
 def put_state(connection: Connection, values: dict[str, Any]) -> None:
-    """Each gets its next version."""
+    """Write values of the shared state, and raise the version of each by one."""
     rows = [(indexed(key), encode(key), 1, encode(value)) for key, value in values.items()]
     connection.run_many(_PUT_STATE, rows)
 
@@ -160,7 +160,7 @@ def weight_of(letter: DeadLetter) -> int:
 
 
 def add_events(connection: Connection, events: Iterable[Event]) -> bool:
-    """Our own share rows. Each report has one, under a unique key. False if all are repeats."""
+    """Insert events, several to a row, but each report alone. False if all are repeats."""
     rows: list[Row] = []
     for reported, same in groupby(events, attrgetter("reported")):
         while some := list(islice(same, 1 if reported else _EVENTS_IN_A_ROW)):

@@ -28,7 +28,7 @@ class Cursor(Protocol):
 
 
 class Connection(ABC):
-    """A list, set or tuple among the values is for `IN ?`.
+    """A connection to either database. A list, set or tuple among the values fills `IN ?`.
 
     Drivers cache statements by their text. So lists and rows come in only a few lengths, or the
     caches would fill with large statements that are used once.
@@ -46,16 +46,16 @@ class Connection(ABC):
         return [row[0] for row in self.rows(sql, *values)]
 
     def value(self, sql: str, *values: Any) -> Any:
-        """The first of the first row. None if there is no row."""
+        """Return the first column of the first row, or None if there is no row."""
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
     def run(self, sql: str, *values: Any) -> int:
-        """Returns how many rows it changed."""
+        """Run a statement, and return how many rows it changed."""
         return self._execute(*_spread(sql, values)).rowcount
 
     def run_many(self, sql: str, rows: Sequence[Row]) -> int:
-        """The same for `VALUES {}`, with many rows to a statement.
+        """Run a statement with many rows in place of `VALUES {}`, and return how many changed.
 
         `executemany` would give up the GIL and wait for it again at every row, which costs far
         more than the row does while the engine is busy.
@@ -71,7 +71,7 @@ class Connection(ABC):
 
 
 def portions(keys: Sequence[str]) -> Iterator[Sequence[str]]:
-    """A statement takes only so many values."""
+    """Split keys into groups that are small enough for one statement."""
     return (keys[at : at + _MOST_KEYS] for at in range(0, len(keys), _MOST_KEYS))
 
 

@@ -18,10 +18,14 @@ def system_clock() -> int:
 
 
 class Database(ABC):
-    """There is one writer at a time, so serial numbers become visible in their order."""
+    """A SQL database with one writer at a time, so serial numbers become visible in order.
+
+    Call `upgrade` first, then `reading` and `writing` from any thread, and `close` last. An outage
+    raises `Unavailable`, and a write after the worker's lease has ended raises `LeaseLost`.
+    """
 
     is_shared: bool
-    """Other nodes may use it."""
+    """Whether other nodes may use it."""
     _dialect: str
     """SQLAlchemy's name for it."""
     _has_format: str
@@ -51,14 +55,14 @@ class Database(ABC):
 
     @abstractmethod
     def _explain(self, error: Exception) -> RuleweirError | None:
-        """None unless it is the driver's, and people can do something about it."""
+        """Translate a driver's error that people can act on. Return None for any other."""
 
     def room(self) -> int | None:
-        """How many more bytes it can take. None if that is a server's concern."""
+        """Return how many more bytes it can take, or None if a server looks after the space."""
         return None
 
     def reading(self, *, once: bool = False) -> AbstractContextManager[Connection]:
-        """All reads inside see the same moment. For that, one alone needs no transaction."""
+        """Open a transaction that sees one moment. With `once`, a lone read goes without one."""
         return self._transaction(self._readers, writing=False, begin=not once)
 
     @contextmanager

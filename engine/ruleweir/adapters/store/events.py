@@ -17,7 +17,7 @@ class EventQueries:
     database: Database
 
     def report(self, event: Event) -> bool:
-        """False if it is a repeat."""
+        """Store an outside program's report. Return False if it is a repeat."""
         with self.database.writing() as connection:
             return add_events(connection, [event])
 
@@ -43,7 +43,7 @@ class EventQueries:
         return groups
 
     def forget_events(self, before: int) -> int:
-        """Our own go once they are delivered. Reports stay, so that a repeat is recognised."""
+        """Delete delivered events. Reports stay until `before`, so that repeats are recognised."""
         published = self.cursor("published")
         with self.database.reading() as connection:
             heard = connection.value("SELECT min(heard) FROM agendas")

@@ -7,7 +7,7 @@ usually only the other nodes' redeliveries, which are as few, need to be looked 
 from array import array
 
 from ruleweir.adapters.store.database import Database
-from ruleweir.adapters.store.members import settled_until
+from ruleweir.adapters.store.nodes import settled_until
 from ruleweir.model import REMEMBERED, Identified, ShardId
 
 _MARGIN_MS = 60_000
@@ -38,14 +38,14 @@ _FORGET = """
 class IdentityQueries:
     database: Database
 
-    def settle(self, rule: str, seat: ShardId, messages: Identified) -> list[int]:
+    def settle(self, rule: str, shard_id: ShardId, messages: Identified) -> list[int]:
         """Claim messages for a node, and return the numbers of those that another has claimed.
 
         A match counts if either copy was redelivered. Asking again gives the same answer.
         """
         numbers, identities, redelivered = messages
         suspects = {identities[at] for at in redelivered} - {0}
-        place = (rule, seat.shard, seat.node)
+        place = (rule, shard_id.shard, shard_id.node)
         mine, taken = set(identities) - {0}, set[int]()
         if not mine:
             return []
@@ -62,7 +62,7 @@ class IdentityQueries:
         return [n for n, one in zip(numbers, identities, strict=True) if one in taken]
 
     def forget_identities(self) -> None:
-        """Keep what each node had lately claimed when the oldest unsettled message came."""
+        """Delete the identities that are too old to match any message that is still pending."""
         with self.database.reading() as connection:
             rules = connection.column("SELECT DISTINCT rule FROM identities")
         for rule in rules:

@@ -10,7 +10,7 @@ from ruleweir import log
 from ruleweir.adapters.store import changes
 from ruleweir.adapters.store.connection import Connection
 from ruleweir.adapters.store.database import Database
-from ruleweir.adapters.store.room import WaitingRoom
+from ruleweir.adapters.store.waiting_room import WaitingRoom
 from ruleweir.core.retries import backoff
 from ruleweir.errors import Unavailable
 from ruleweir.model import Change
@@ -22,7 +22,7 @@ _Waiting = tuple[Change, asyncio.Future[None]]
 
 
 class Journal:
-    """Later changes build on earlier ones, so after one is refused all are."""
+    """The writer of changes, in order. Once one fails, so do all later ones, which build on it."""
 
     def __init__(self, database: Database, node: str) -> None:
         self._database = database
@@ -52,7 +52,7 @@ class Journal:
             with suppress(queue.Empty):
                 timeout = None if self._waiting_room.is_empty else _LOOK_FOR_ROOM_SECONDS
                 taken.append(self._queue.get(timeout=timeout))
-            if taken and (seconds := self._patience(taken[0])):
+            if taken and (seconds := self._linger_seconds(taken[0])):
                 time.sleep(seconds)
             while not self._queue.empty():
                 taken.append(self._queue.get())
@@ -72,9 +72,12 @@ class Journal:
             if None in taken:
                 return
 
-    def _patience(self, first: _Waiting | None) -> float:
-        """A transaction costs as much CPU as a few hundred messages. So while batches of that size
-        are coming thick and fast, a short wait lets more of their steps share one."""
+    def _linger_seconds(self, first: _Waiting | None) -> float:
+        """Return how long to wait for more changes to share the next transaction.
+
+        A transaction costs as much CPU as a few hundred messages, so waiting pays only while
+        batches of that size follow each other closely.
+        """
         now, change = time.monotonic(), first[0] if first else Change()
         if any(run.messages >= _LARGE_BATCH for run in (*change.new_runs, *change.runs)):
             self._large_at, before = now, self._large_at

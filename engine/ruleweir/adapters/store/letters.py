@@ -30,7 +30,7 @@ class LetterQueries:
     def dead_letters(
         self, query: LetterQuery, limit: int, *, body_bytes: int | None = None
     ) -> dict[int, DeadLetter]:
-        """By id, oldest first. Large bodies make a page shorter, unless they are cut."""
+        """Return dead letters by id, oldest first. Large bodies make a page shorter."""
         body, cut = ("body", ()) if body_bytes is None else ("substr(body, 1, ?)", (body_bytes,))
         columns = ", ".join(body if name == "body" else name for name in DeadLetter._fields)
         where, values = _matching(query)
@@ -59,7 +59,7 @@ class LetterQueries:
             return sum(connection.column("SELECT dead_bytes FROM progress WHERE rule = ?", rule))
 
     def purge_dead_letters(self, query: LetterQuery) -> int:
-        """One short transaction's worth. Returns how many."""
+        """Delete as many as fit in one short transaction, and return how many."""
         where, values = _matching(query)
         statement = f"SELECT id FROM dead_letters WHERE {where} LIMIT {_PURGED_AT_ONCE}"
         with self.database.writing() as connection:

@@ -21,7 +21,7 @@ class NoticeQueries:
     database: Database
 
     def notices(self, rules: Sequence[str]) -> dict[str, _OfRule]:
-        """By rule key, oldest first, with the dismissed ones."""
+        """Return each rule's notices, oldest first, including the dismissed ones."""
         with self.database.reading() as connection:
             return _read(connection, rules)
 
@@ -57,7 +57,7 @@ class NoticeQueries:
         return new
 
     def dismiss_notices(self, rule: str, kind: str | None, subject: str | None) -> int:
-        """None stands for every kind or subject. Returns how many were showing."""
+        """Dismiss notices, and return how many were showing. None means any kind or subject."""
         where, values = all_of({"rule = ?": rule, "kind = ?": kind, "subject = ?": subject})
         statement = "UPDATE notices SET dismissed_count = count WHERE dismissed_count IS NULL"
         with self.database.writing() as connection:
@@ -74,7 +74,7 @@ def _read(connection: Connection, rules: Sequence[str]) -> dict[str, _OfRule]:
 
 
 def _without(notices: _OfRule, cleared: Set[NoticeKey]) -> _OfRule:
-    """No one clears the overflow of a kind by name, so it goes with the last of that kind."""
+    """Remove the cleared notices. A kind's overflow notice goes with the last of that kind."""
     kept = {key: notice for key, notice in notices.items() if key not in cleared}
     ended = {key.kind for key in notices.keys() & cleared}
     ended -= {key.kind for key in kept if key.subject != OTHERS}

@@ -7,7 +7,7 @@ from ruleweir.adapters.store.connection import Connection
 
 
 class Pool:
-    """It connects only when asked and has no thread, so an outage shows at once, with its cause."""
+    """A pool that connects only when asked, so that an outage shows at once, with its cause."""
 
     def __init__(self, connect: Callable[[], Connection], most_idle: int) -> None:
         self.connect = connect
@@ -17,7 +17,7 @@ class Pool:
         self._lock = threading.Lock()
 
     def take(self) -> tuple[Connection, int]:
-        """With the number to give it back under."""
+        """Return a connection, and the generation number to pass to `give_back`."""
         with self._lock:
             generation = self._generation
             if self._idle:
@@ -32,7 +32,7 @@ class Pool:
         connection.driver.close()
 
     def clear(self) -> None:
-        """Those that are in use are closed as they come back."""
+        """Close the idle connections now, and those in use as they come back."""
         with self._lock:
             idle, self._idle = self._idle, []
             self._generation += 1

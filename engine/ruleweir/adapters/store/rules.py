@@ -1,4 +1,4 @@
-"""Queries about rules and where they stand."""
+"""Queries about rules and their progress."""
 
 import re
 import secrets
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ruleweir.adapters.store.changes import encode
 from ruleweir.adapters.store.connection import Connection, Row, all_of, portions
 from ruleweir.adapters.store.database import Database
-from ruleweir.adapters.store.members import decode_gauge, decode_memory
+from ruleweir.adapters.store.nodes import decode_gauge, decode_trigger_state
 from ruleweir.adapters.store.runs import decode_run, open_runs
 from ruleweir.adapters.store.tables import HAS_PROBLEM, HAS_SPOOL, IS_OPEN
 from ruleweir.errors import Unavailable
@@ -37,13 +37,13 @@ _ADD_RULES = """
     INSERT INTO rules (key, name, renamed, revision, status, kind, words, record) VALUES {}
 """
 _RENAMED = "SELECT record FROM rules WHERE renamed = 1"
-_STANDINGS = """
+_SNAPSHOTS = """
     SELECT key, record, memory, (
         SELECT runs.record FROM runs WHERE runs.rule = rules.key ORDER BY runs.id DESC LIMIT 1
     )
     FROM rules JOIN agendas ON agendas.rule = rules.key
 """
-_SEATS = f"""
+_SHARDS = f"""
     SELECT rule, node, shard, problem, gauge, {", ".join(COUNTERS)} FROM progress WHERE rule IN ?
 """
 _FILE_FAULTS = """
@@ -62,18 +62,18 @@ _TROUBLED = f"""
 """
 
 
-class _Named(msgspec.Struct):
+class _KeyAndName(msgspec.Struct):
     key: str
     name: str
 
 
-_named = msgspec.json.Decoder(_Named).decode
+_key_and_name = msgspec.json.Decoder(_KeyAndName).decode
 
 
 class ShardSnapshot(NamedTuple):
-    """What one node says of one shard of a rule."""
+    """What one node last reported about one shard of a rule."""
 
-    seat: ShardId
+    id: ShardId
     batched: int
     gauge: Gauge
     problem: str
@@ -87,9 +87,9 @@ class RuleSnapshot(NamedTuple):
     """All that the store holds of one rule, at one moment."""
 
     rule: StoredRule
-    progress: Counters
-    seats: list[ShardSnapshot]
-    memory: TriggerState
+    counters: Counters
+    shards: list[ShardSnapshot]
+    trigger_state: TriggerState
     open_runs: list[Run]
     last_run: Run | None
 
@@ -110,7 +110,7 @@ class RuleQueries:
         return _rule(record) if record else None
 
     def rules_named(self, names: Iterable[str]) -> dict[str, StoredRule]:
-        """By name, in the form of a key. Deleted rules are among them."""
+        """Return the rules with these names, deleted ones too, by `rule_key` of the name."""
         with self.database.reading() as connection:
             return {rule.name_key: rule for rule in _holders(connection, map(rule_key, names))}
 
@@ -125,20 +125,20 @@ class RuleQueries:
     def rule_names(self, keys: Iterable[str]) -> dict[str, str]:
         with self.database.reading() as connection:
             records = connection.column(_RECORDS, list(keys))
-        return {rule.key: rule.name for rule in map(_named, records)}
+        return {rule.key: rule.name for rule in map(_key_and_name, records)}
 
     def names_near(self, key: str) -> list[str]:
-        """Those that sort next to it, which for a small store is all."""
+        """Return the names that sort next to this one. In a small store, that is all of them."""
         query = f"SELECT record FROM rules WHERE {_EXISTS}"
         with self.database.reading() as connection:
             before = connection.column(f"{query} AND name < ? ORDER BY name DESC LIMIT 100", key)
             after = connection.column(f"{query} AND name >= ? ORDER BY name LIMIT 100", key)
-        return [_named(record).name for record in (*before[::-1], *after)]
+        return [_key_and_name(record).name for record in (*before[::-1], *after)]
 
     def revise_rules(
         self, keys: Iterable[str], revise: Callable[[str, StoredRule | None], StoredRule | None]
     ) -> list[StoredRule]:
-        """Returns those that changed. A name that one of them takes is given up by other rules."""
+        """Replace rules, and return those that changed. Other rules lose a name that one takes."""
         changed, first_seen, named = [], [], set()
         with self.database.writing() as connection:
             revision = (connection.value("SELECT max(revision) FROM rules") or 0) + 1
@@ -152,7 +152,7 @@ class RuleQueries:
                     named |= {one.name_key for one in new if _takes_name(old.get(one.key), one)}
                     changed += new
             # No row is added before all are deleted, since rules may swap their names.
-            changed = _give_up(connection, named, changed) if named else changed
+            changed = _release_names(connection, named, changed) if named else changed
             connection.run_many(_ADD_RULES, [_row(rule, revision) for rule in changed])
             connection.run_many("INSERT INTO agendas (rule) VALUES {}", first_seen)
             by_key = {rule.key: rule for rule in changed}
@@ -169,7 +169,7 @@ class RuleQueries:
             connection.run_many("INSERT INTO file_faults (node, path, text) VALUES {}", rows)
 
     def file_faults(self) -> dict[str, str]:
-        """This node's, and those of other nodes that have not been stopped."""
+        """Return the faults in rule files, on this node and others that were not stopped."""
         with self.database.reading() as connection:
             return dict(connection.rows(_FILE_FAULTS, self.node))
 
@@ -191,7 +191,7 @@ class RuleQueries:
             return next(iter(connection.rows(_NEXT_DUE)), None)
 
     def count_rules(self) -> dict[str, int]:
-        """By status."""
+        """Count the rules that have each status."""
         query = f"SELECT status, count(*) FROM rules WHERE {_EXISTS} GROUP BY status"
         with self.database.reading() as connection:
             return dict(connection.rows(query))
@@ -206,7 +206,7 @@ class RuleQueries:
         with self.database.reading() as connection:
             return connection.column(query, list(nodes))
 
-    def standings(
+    def snapshots(
         self,
         *keys: str,
         named: str | None = None,
@@ -216,7 +216,7 @@ class RuleQueries:
         after: str = "",
         limit: int | None = None,
     ) -> list[RuleSnapshot]:
-        """In the order of their names. With no keys, of every rule. Deleted rules are left out."""
+        """Read these rules, or with no keys all, in name order. Deleted rules are left out."""
         where, values = all_of(
             {
                 "key IN ?" if keys else "name > ?": keys or after,
@@ -226,31 +226,31 @@ class RuleQueries:
                 "words LIKE ? ESCAPE '/'": _pattern(containing) if containing else None,
             }
         )
-        query = f"{_STANDINGS} WHERE {where} ORDER BY name"
+        query = f"{_SNAPSHOTS} WHERE {where} ORDER BY name"
         if limit is not None:
             query, values = f"{query} LIMIT ?", [*values, limit]
         with self.database.reading() as connection:
             rows = {row[0]: row for row in connection.rows(query, *values)}
             counts: dict[str, list[Sequence[int]]] = {key: [] for key in rows}
-            seats: dict[str, list[ShardSnapshot]] = {key: [] for key in rows}
-            going: dict[str, list[Run]] = {key: [] for key in rows}
+            shards: dict[str, list[ShardSnapshot]] = {key: [] for key in rows}
+            unfinished: dict[str, list[Run]] = {key: [] for key in rows}
             for some in portions(list(rows)):
-                for key, node, shard, problem, gauge, *own in connection.rows(_SEATS, some):
+                for key, node, shard, problem, gauge, *own in connection.rows(_SHARDS, some):
                     counts[key].append(own)
-                    seat = ShardId(node, shard)
-                    seats[key].append(ShardSnapshot(seat, own[0], decode_gauge(gauge), problem))
+                    one = ShardSnapshot(ShardId(node, shard), own[0], decode_gauge(gauge), problem)
+                    shards[key].append(one)
                 for run in open_runs(connection, some):
-                    going[run.rule].append(run)
+                    unfinished[run.rule].append(run)
         return [
             RuleSnapshot(
                 _rule(record),
                 Counters(key, 0, *map(sum, zip(*counts[key], strict=True))),
-                seats[key],
-                decode_memory(memory),
-                going[key],
+                shards[key],
+                decode_trigger_state(state),
+                unfinished[key],
                 last and decode_run(last),
             )
-            for key, record, memory, last in rows.values()
+            for key, record, state, last in rows.values()
         ]
 
 
@@ -269,12 +269,12 @@ def _takes_name(old: StoredRule | None, new: StoredRule) -> bool:
     return new.is_defined and (old is None or old.name_key != new.name_key)
 
 
-def _give_up(
+def _release_names(
     connection: Connection, names: set[str], revised: list[StoredRule]
 ) -> list[StoredRule]:
-    """The revised rules, and the others that had one of these names now or formerly.
+    """Return the revised rules, and any others that must give up one of these names.
 
-    The revised have no rows at this point, and the rows of the others are deleted here.
+    The revised rules have no rows at this point, and the rows of the others are deleted here.
     """
     others = [*_holders(connection, names), *map(_rule, connection.column(_RENAMED))]
     rules = {rule.key: rule for rule in (*revised, *others)}
@@ -293,12 +293,12 @@ def _give_up(
 
 
 def _pattern(text: str) -> str:
-    """Matches the words of the rules that hold this text."""
+    """Return a LIKE pattern for the rules whose definition contains this text."""
     return "%" + re.sub("[/%_]", r"/\g<0>", encode(text)[1:-1].casefold()) + "%"
 
 
 def _mark_listeners(connection: Connection, rules: list[StoredRule]) -> None:
-    """Events are kept until every rule that listens has had them."""
+    """Record which rules listen for events, since an event is kept until they have all had it."""
     listening = {rule.key for rule in rules if rule.hears and rule.status == "Running"}
     for keys, heard in (
         (listening, "coalesce(heard, (SELECT max(number) FROM events), 0)"),

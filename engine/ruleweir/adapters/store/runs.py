@@ -10,7 +10,7 @@ from ruleweir.adapters.store.tables import IS_OPEN, IS_UNUSUAL
 from ruleweir.model import Run, RunInput, RunStatus
 
 decode_run = msgspec.json.Decoder(Run).decode
-_given = msgspec.json.Decoder(RunInput).decode
+_run_input = msgspec.json.Decoder(RunInput).decode
 _WITH_INPUTS = "SELECT runs.record, run_inputs.record FROM runs LEFT JOIN run_inputs ON run = id"
 _FORGOTTEN_AT_ONCE = 1000
 
@@ -18,7 +18,7 @@ _FORGOTTEN_AT_ONCE = 1000
 def open_runs(
     connection: Connection, rules: Sequence[str], *, with_inputs: bool = False
 ) -> list[Run]:
-    """Oldest first."""
+    """Return the runs of these rules that are unfinished or parked, oldest first."""
     query = _WITH_INPUTS if with_inputs else "SELECT record FROM runs"
     rows = connection.rows(f"{query} WHERE {IS_OPEN} AND rule IN ?", rules)
     # Sorted here: with ORDER BY, SQLite walks the whole history instead of the open runs.
@@ -27,7 +27,7 @@ def open_runs(
 
 def _run(row: Row) -> Run:
     run = decode_run(row[0])
-    return msgspec.structs.replace(run, given=_given(row[1])) if row[1:] and row[1] else run
+    return msgspec.structs.replace(run, given=_run_input(row[1])) if row[1:] and row[1] else run
 
 
 class RunQueries:
@@ -51,7 +51,7 @@ class RunQueries:
     def history(
         self, rule: str | None, limit: int, *, status: RunStatus | None = None, before: str = ""
     ) -> list[Run]:
-        """Newest first. Every form of it walks an index, so a page costs the same at any size."""
+        """List runs, newest first. Each filter uses an index, so a page is quick at any size."""
         where, values = all_of(
             {"rule = ?": rule, "id < ?": before or None, "status = ?": status and status.value}
         )
@@ -91,13 +91,13 @@ class RunQueries:
             self._delete_runs(rule, max(min(before, spared), last_allowed))
 
     def forget_rule(self, rule: str) -> None:
-        """Its history. Its message totals stay, since they number its spool."""
+        """Delete a rule's history. Its message totals stay, since they number its spool."""
         self._delete_runs(rule, "g")  # Ids are hexadecimal.
         with self.database.writing() as connection:
             connection.run("UPDATE progress SET runs = 0 WHERE rule = ?", rule)
 
     def _delete_runs(self, rule: str, before: str) -> None:
-        """In short transactions, so that runs are recorded in between."""
+        """Delete ended runs in short transactions, so that new runs are recorded in between."""
         old = "SELECT id FROM runs WHERE rule = ? AND id < ? AND NOT open LIMIT ?"
         while True:
             with self.database.reading() as connection:

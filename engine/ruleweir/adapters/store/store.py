@@ -18,11 +18,11 @@ from ruleweir.adapters.store.events import EventQueries
 from ruleweir.adapters.store.identities import IdentityQueries
 from ruleweir.adapters.store.journal import Journal
 from ruleweir.adapters.store.letters import LetterQueries
-from ruleweir.adapters.store.members import MemberQueries
+from ruleweir.adapters.store.nodes import NodeQueries
 from ruleweir.adapters.store.notices import NoticeQueries
 from ruleweir.adapters.store.rules import RuleQueries
 from ruleweir.adapters.store.runs import RunQueries
-from ruleweir.adapters.store.shared import SharedQueries
+from ruleweir.adapters.store.shared_state import SharedStateQueries
 from ruleweir.adapters.store.sqlite import Sqlite
 from ruleweir.model import LOCAL, Change, Command
 
@@ -35,7 +35,7 @@ _LATEST = """
 
 
 def open_store(state: StateDirectory, url: str = "") -> "SqlStore":
-    """The store that a state directory belongs to. With a URL, a new directory joins that one."""
+    """Open the store that a state directory belongs to. With a URL, a new directory joins it."""
     if (membership := state.membership(url)) is None:
         return SqlStore(Sqlite(state.store_file), state.path)
     from ruleweir.adapters.store.postgres import Postgres
@@ -54,11 +54,13 @@ class SqlStore(
     RunQueries,
     EventQueries,
     LetterQueries,
-    SharedQueries,
-    MemberQueries,
+    SharedStateQueries,
+    NodeQueries,
     IdentityQueries,
     NoticeQueries,
 ):
+    """The `Store` port on SQLite or PostgreSQL. Each base class has the queries of one subject."""
+
     def __init__(self, database: Database, directory: Path, node: str = LOCAL) -> None:
         self.database = database
         self.node = node
@@ -80,7 +82,7 @@ class SqlStore(
         self.database.close()
 
     def identity(self) -> str:
-        """Drawn when the store is made, so a backup has the same."""
+        """Return the id that was drawn when the store was made. A backup has the same."""
         return str(self.load("store")[1])
 
     def commit(self, change: Change) -> asyncio.Future[None]:
@@ -97,7 +99,7 @@ class SqlStore(
             return bool(connection.value(query, request, request))
 
     def send(self, commands: Sequence[Command]) -> int:
-        """Returns one id for them all."""
+        """Queue commands for the engine, and return one request id for them all."""
         add = "INSERT INTO commands (node, request, record) VALUES (?, ?, ?) RETURNING id"
         request = 0
         with self.database.writing() as connection:
@@ -107,7 +109,7 @@ class SqlStore(
         return request
 
     def commands(self) -> list[Command]:
-        """Those for this node, and those for whoever holds a rule's lease."""
+        """Return the commands for this node, and those for whoever holds a rule's lease."""
         query = "SELECT id, record FROM commands WHERE node IN ('', ?) ORDER BY id"
         with self.database.reading() as connection:
             rows = connection.rows(query, self.node)

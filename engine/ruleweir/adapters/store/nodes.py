@@ -24,13 +24,13 @@ from ruleweir.model import (
     WorkerStatus,
 )
 
-decode_memory = msgspec.json.Decoder(TriggerState).decode
+decode_trigger_state = msgspec.json.Decoder(TriggerState).decode
 decode_gauge = msgspec.json.Decoder(Gauge).decode
 _event = msgspec.json.Decoder(Event).decode
-_offer = msgspec.json.Decoder(WorkerStatus).decode
+_worker_status = msgspec.json.Decoder(WorkerStatus).decode
 _NODE = "id, host, path, seen_at, stopped"
 _WORKER = "id, node, share, shares, seen_at, offer"
-# Or ours, from a claim whose answer was lost.
+# A lease that this worker holds counts as free, since the reply to its claim may have been lost.
 _ARE_FREE = "rule IN ? AND (holder IS NULL OR holder = ?)"
 
 
@@ -38,22 +38,22 @@ def read_roster(connection: Connection) -> tuple[list[Node], list[Worker]]:
     nodes = connection.rows(f"SELECT {_NODE} FROM nodes ORDER BY host, id")
     workers = connection.rows(f"SELECT {_WORKER} FROM workers")
     return [Node(id_, host, path, at, bool(stopped)) for id_, host, path, at, stopped in nodes], [
-        Worker(id_, node, Share(share, shares), at, _offer(offer))
-        for id_, node, share, shares, at, offer in workers
+        Worker(id_, node, Share(share, shares), at, _worker_status(status))
+        for id_, node, share, shares, at, status in workers
     ]
 
 
 def settled_until(connection: Connection, rule: str, but: ShardId | None = None) -> int | None:
-    """Every message of the rule that came before then is done or parked. None if all are."""
-    seats = connection.rows("SELECT node, shard, gauge FROM progress WHERE rule = ?", rule)
-    times = [decode_gauge(gauge).oldest_at for node, shard, gauge in seats if (node, shard) != but]
+    """Return the time before which all of a rule's messages are done or parked. None if all are."""
+    shards = connection.rows("SELECT node, shard, gauge FROM progress WHERE rule = ?", rule)
+    times = [decode_gauge(gauge).oldest_at for node, shard, gauge in shards if (node, shard) != but]
     # What a node has taken since its last report is not known.
     others = "SELECT seen_at FROM nodes WHERE NOT stopped AND id <> ?"
     times += connection.column(others, but.node if but else "")
     return min(filter(None, times), default=None)
 
 
-class MemberQueries:
+class NodeQueries:
     database: Database
     node: str
 
@@ -62,7 +62,7 @@ class MemberQueries:
             return read_roster(connection)
 
     def join(self, node: Node, worker: Worker) -> None:
-        """The lock on the state directory shows that the process before this one has ended."""
+        """Register a worker. The state directory's lock proves that its predecessor has ended."""
         database = self.database
         with database.writing() as connection:
             nodes, workers = read_roster(connection)
@@ -120,8 +120,8 @@ class MemberQueries:
         with self.database.writing() as connection:
             for some in portions(keys):
                 taken = []
-                for rule, memory, heard in connection.rows(taking, worker, some, worker):
-                    found[rule] = LeasedState(decode_memory(memory), heard, [], [])
+                for rule, state, heard in connection.rows(taking, worker, some, worker):
+                    found[rule] = LeasedState(decode_trigger_state(state), heard, [], [])
                     taken.append(rule)
                 gathered = "SELECT rule, record FROM gathered WHERE rule IN ?"
                 for rule, record in connection.rows(gathered, taken):
@@ -129,8 +129,8 @@ class MemberQueries:
                 for run in open_runs(connection, taken, with_inputs=True):
                     if not run.node:
                         found[run.rule].open_runs.append(run)
-        for held in found.values():
-            held.gathered.sort(key=lambda event: (event.at, event.id))
+        for state in found.values():
+            state.gathered.sort(key=lambda event: (event.at, event.id))
         return found
 
     def settled_until(self, rule: str, but: ShardId) -> int | None:
@@ -156,15 +156,15 @@ class MemberQueries:
         return pending
 
     def forget_node(self, node: str) -> None:
-        """Its counts stay in the books, and so its messages stay pending for good."""
+        """Remove a lost node. Its message counts stay, so its messages stay pending for good."""
         with self.database.writing() as connection:
             for worker in connection.column("SELECT id FROM workers WHERE node = ?", node):
                 self._remove(connection, worker)
             connection.run("DELETE FROM nodes WHERE id = ?", node)
             for table in ("file_faults", "commands", "identities"):
                 connection.run(f"DELETE FROM {table} WHERE node = ?", node)
-            seats = connection.rows("SELECT rule, shard, gauge FROM progress WHERE node = ?", node)
-            for rule, shard, gauge in seats:
+            shards = connection.rows("SELECT rule, shard, gauge FROM progress WHERE node = ?", node)
+            for rule, shard, gauge in shards:
                 old = decode_gauge(gauge)
                 connection.run(
                     "UPDATE progress SET gauge = ?, problem = '' "

@@ -32,7 +32,7 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 def authorize(service: Service, request: Request, role: Role | None) -> Grant:
-    """Only this header counts, which no other site can make a browser send."""
+    """Check the request's bearer token. No other site can make a browser send that header."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise Denied(
@@ -45,7 +45,9 @@ def authorize(service: Service, request: Request, role: Role | None) -> Grant:
     return grant
 
 
-class Operations:
+class Router:
+    """A decorator that adds an operation to the API, and to its OpenAPI document."""
+
     def __init__(self, app: FastAPI, service: Service) -> None:
         self._app = app
         self._service = service
@@ -59,7 +61,7 @@ class Operations:
         *,
         takes: Any = None,
     ) -> Callable[[Handler], Handler]:
-        """With no role, any token will do.
+        """Declare an operation for tokens with this role. With no role, any token will do.
 
         A parameter `body` gets the request's body: decoded, or as `bytes` that `takes` describes.
         It is read only once the token has passed. A parameter `grant` gets what the token allows.

@@ -10,7 +10,7 @@ from ruleweir.adapters.store.database import Database
 _ONE = "SELECT version, value FROM shared_state WHERE key = ?"
 
 
-class SharedQueries:
+class SharedStateQueries:
     database: Database
 
     def load(self, key: str) -> tuple[int, Any]:
@@ -19,7 +19,7 @@ class SharedQueries:
         return (rows[0][0], msgspec.json.decode(rows[0][1])) if rows else (0, None)
 
     def load_all(self, prefix: str) -> dict[str, Any]:
-        """By the rest of each key."""
+        """Return the values whose keys have this prefix, by the rest of each key."""
         start = prefix[:INDEXED_LETTERS].partition("\0")[0]
         query = "SELECT name, value FROM shared_state WHERE key BETWEEN ? AND ?"
         with self.database.reading() as connection:
