@@ -20,6 +20,7 @@ from ruleweir.rules.loops import save_events_exchange
 from ruleweir.runtime.cluster.directory import RulesDirectory
 from ruleweir.runtime.cluster.leftovers import Leftovers
 from ruleweir.runtime.runs.history import Retention, forget_old_history
+from ruleweir.runtime.scheduling.event_feed import Listeners
 from ruleweir.runtime.scheduling.outbox import relay_events
 from ruleweir.runtime.scheduling.report_queue import take_reports
 from ruleweir.runtime.services import Services
@@ -102,13 +103,14 @@ async def running(
         worker = Worker(secrets.token_hex(8), store.node, share or Share())
         store.join(Node(store.node, socket.gethostname(), str(home.path)), worker)
         limits = _limits(settings, home)
-        services = Services(
-            store, broker, open_spool, clock, *limits, worker, home.drain_file.exists
-        )
+        listeners = Listeners()
+        services = Services(store, broker, clock, *limits, worker, listeners.on_events)
         stack.callback(services.workers.shutdown, wait=False, cancel_futures=True)
         stack.push_async_callback(broker.close)
-        supervisor, is_first = Supervisor(services), worker.share.number == 0
-        stack.push_async_callback(supervisor.leave)
+        supervisor = Supervisor(services, listeners, open_spool, home.drain_file.exists)
+        is_first = worker.share.number == 0
+        # This runs after the others below, since nothing can be recorded once it has.
+        stack.push_async_callback(supervisor.membership.leave)
         stack.callback(services.notices.close)
         stack.push_async_callback(services.cancel_all, 1)
         stack.push_async_callback(supervisor.stop)
@@ -125,8 +127,8 @@ async def running(
         if rules:
             services.spawn(forget_old_history(services, settings.retention))
         if settings.events_exchange is not None:
-            turn, news = supervisor.has_outbox, supervisor.events_came
-            services.spawn(relay_events(services, settings.events_exchange, turn, news))
+            has_lease, news = supervisor.leases.has_outbox, listeners.any_recorded
+            services.spawn(relay_events(services, settings.events_exchange, has_lease, news))
         if settings.reports_queue and is_first:
             services.spawn(take_reports(services, settings.reports_queue))
         yield Engine(Service(home, store, clock), supervisor, services)

@@ -12,7 +12,7 @@ async def test_calls_that_end_keep_to_the_width_and_hung_ones_hold_up_nobody(mon
 
     async def call(number, seconds):
         nonlocal most
-        async with throttle.place():
+        async with throttle.slot():
             inside.add(number)
             most = max(most, len(inside))
             await asyncio.sleep(seconds)

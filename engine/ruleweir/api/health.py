@@ -23,14 +23,14 @@ def add_health(app: FastAPI, engine: Engine) -> None:
 
     @app.get("/readyz", responses={503: {"description": "Not ready, or draining."}})
     async def readyz() -> Response:
-        own = services.worker
-        offers = [worker.offer for worker in services.others if worker.node == own.node]
+        own, membership = services.worker, engine.supervisor.membership
+        statuses = [worker.offer for worker in membership.others if worker.node == own.node]
         waiting = sorted(
-            {*engine.supervisor.unready(), *(n for one in offers for n in one.unready)}
+            {*engine.supervisor.unready(), *(n for one in statuses for n in one.unready)}
         )
-        if services.is_draining:
+        if membership.is_draining:
             return JSONResponse({"status": "draining"}, 503)
-        if waiting or sum(offer.started for offer in offers) < own.share.of - 1:
+        if waiting or sum(one.started for one in statuses) < own.share.of - 1:
             return JSONResponse({"status": "not ready", "not_subscribed": waiting}, 503)
         return JSONResponse({"status": "ready"})
 

@@ -23,6 +23,7 @@ from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import AbsenceSchedule
 from ruleweir.runtime.batching.batcher import Batcher
+from ruleweir.runtime.cluster.heartbeat import Membership
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.ingest.absence import AbsenceWatch
@@ -33,6 +34,7 @@ from ruleweir.runtime.runs.instances import Instances
 from ruleweir.runtime.runs.maintenance import ActionMaintenance
 from ruleweir.runtime.runs.runner import Runner
 from ruleweir.runtime.runs.state_lock import StateLock
+from ruleweir.runtime.scheduling.event_feed import Listeners
 from ruleweir.runtime.scheduling.schedule import Schedule
 from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
@@ -40,6 +42,8 @@ from ruleweir.runtime.workplace import Workplace
 
 UNBIND_AFTER_MS = 86_400_000
 _RUN_GRACE_SECONDS = 4
+SpoolOpener = Callable[[str, int, int], Spool]
+"""Opens a spool, given its rule, its shard, and how many of its messages are in runs."""
 
 
 class LiveRule:
@@ -49,6 +53,9 @@ class LiveRule:
         self,
         services: Services,
         scheduler: Scheduler,
+        listeners: Listeners,
+        membership: Membership,
+        open_spool: SpoolOpener,
         stored: StoredRule,
         rule: Rule,
         shard: int,
@@ -57,6 +64,9 @@ class LiveRule:
         self.shard = shard
         self._services = services
         self._scheduler = scheduler
+        self._listeners = listeners
+        self._membership = membership
+        self._open_spool = open_spool
         self._batched = resting.batched
         self._health = Health(services, (stored.key, shard), stored.name)
         self._place = Workplace(
@@ -76,7 +86,7 @@ class LiveRule:
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._retry_parked = False
-        self._sidelined = services.is_draining
+        self._sidelined = membership.is_draining
         self.update(stored, rule)
         self._adopt(resting.open_runs)
 
@@ -100,13 +110,13 @@ class LiveRule:
         self._health.name, self._place.current.shards = stored.name, stored.shards
         if schedule := self._schedule:
             schedule.follow(stored, rule)
-            self._scheduler.listen(schedule, stored.hears if schedule.agenda.plan else ())
+            self._listeners.listen(schedule, stored.hears if schedule.agenda.plan else ())
         self._wake()
 
     def hold(self, held: LeasedState) -> None:
         waiting = [run for run in held.open_runs if run.status is RunStatus.WAITING]
         agenda = Agenda(self.stored.key, held.memory, held.gathered, waiting, self._services.new_id)
-        self._schedule = Schedule(agenda, self._place, self._runner, self._wake)
+        self._schedule = Schedule(agenda, self._place, self._runner, self._membership, self._wake)
         self._schedule.heard = held.heard or 0
         self._adopt([run for run in held.open_runs if run.status is not RunStatus.WAITING])
         self.update(self.stored, self._rule)
@@ -119,8 +129,8 @@ class LiveRule:
             return False
         if self._commands or not self._schedule.ready or not self._runner.disown():
             return False
-        self._schedule.ready = False
-        self._schedule.record(change, self._services.clock())
+        self._schedule.hand_over(change)
+        self._listeners.listen(self._schedule, ())
         self._scheduler.drop(self._schedule)
         self._schedule = None
         self._wake()
@@ -213,7 +223,7 @@ class LiveRule:
         services, place, stored, rule = self._services, self._place, self.stored, self._rule
         if stored.has_spool and place.spool is None:
             place.spool = await services.in_worker(
-                services.open_spool, stored.key, self.shard, self._batched
+                self._open_spool, stored.key, self.shard, self._batched
             )
             window = Window(rule.schedule.window_policy(), self._batched)
             self._batcher = Batcher(place, place.spool, self._runner, window)

@@ -1,4 +1,4 @@
-"""What every loop of the engine shares."""
+"""What the whole process shares: the store, the broker, the clock, threads and tasks."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import Change, Event, RunIds, Worker
-from ruleweir.model.ports import Broker, Clock, Spool, Store
+from ruleweir.model.ports import Broker, Clock, Store
 from ruleweir.runtime.ingest.binding_watch import BindingWatch
 from ruleweir.runtime.thread_limit import ThreadLimit
 
@@ -37,25 +37,18 @@ def _pool() -> ThreadPoolExecutor:
 class Services:
     store: Store
     broker: Broker
-    open_spool: Callable[[str, int, int], Spool]
-    """By rule, shard, and how many of its messages are in runs."""
     clock: Clock
     spool_limit: int
     dead_limit: int
     worker: Worker
-    is_asked_to_drain: Callable[[], bool]
-    is_draining: bool = False
-    others: list[Worker] = field(default_factory=list)
-    """The other living workers, here and on other nodes."""
+    on_events: Callable[[list[Event]], None]
+    """Called once events are in the store."""
     workers: ThreadPoolExecutor = field(default_factory=_pool)
     calling: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE + 12))
     preparing: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE))
     crashed: asyncio.Event = field(default_factory=asyncio.Event)
     crash: BaseException | None = None
-    on_events: Callable[[list[Event]], None] = lambda events: None
-    """Called once events are in the store."""
-    new_runs: Counter[str] = field(default_factory=Counter)
-    """By rule, since its history was last trimmed."""
+    _new_runs: Counter[str] = field(default_factory=Counter)
     _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -70,7 +63,7 @@ class Services:
             written.set_result(None)
             return written
         for run in change.new_runs:
-            self.new_runs[run.rule] += 1
+            self._new_runs[run.rule] += 1
         written = self.store.commit(change)
         written.add_done_callback(self._check)
         if change.events:
@@ -79,14 +72,14 @@ class Services:
 
     def in_worker(self, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         if self.calling.is_full:
-            return asyncio.ensure_future(self._in_turn(call, arguments))
+            return asyncio.ensure_future(self._when_there_is_room(call, arguments))
         running = asyncio.get_running_loop().run_in_executor(self.workers, call, *arguments)
         self.calling.enter(running)
         running.add_done_callback(self.calling.leave)
         return running
 
-    async def _in_turn(self, call: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        async with self.calling.place():
+    async def _when_there_is_room(self, call: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        async with self.calling.slot():
             return await asyncio.get_running_loop().run_in_executor(self.workers, call, *arguments)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -102,8 +95,10 @@ class Services:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
 
-    def look_for_drain(self) -> None:
-        self.is_draining = self.is_asked_to_drain()
+    def take_busy_rules(self, runs: int) -> list[str]:
+        """The rules that have made this many runs since they were last taken."""
+        busy = [rule for rule, made in self._new_runs.items() if made >= runs]
+        return [rule for rule in busy if self._new_runs.pop(rule)]
 
     def new_id(self) -> str:
         return self._ids.new(self.clock())

@@ -1,6 +1,7 @@
 """Follows the store, and keeps a live rule for each shard that this process serves."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,15 +9,15 @@ from msgspec.structs import replace
 from ruleweir import log
 from ruleweir.core.placement import serves
 from ruleweir.errors import InvalidRule, Unavailable
-from ruleweir.model import Change, Command, Event, StoredProgress, StoredRule, WorkerStatus
+from ruleweir.model import Change, Command, StoredProgress, StoredRule, WorkerStatus
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.stored import rule_of
 from ruleweir.runtime.cluster.commands import Mailbox
-from ruleweir.runtime.cluster.heartbeat import Gauges, Presence
+from ruleweir.runtime.cluster.heartbeat import Gauges, Membership
 from ruleweir.runtime.cluster.leases import Leases
 from ruleweir.runtime.cluster.refused_rules import RefusedRules
-from ruleweir.runtime.live_rule import LiveRule
-from ruleweir.runtime.scheduling.event_feed import EventFeed, Groups
+from ruleweir.runtime.live_rule import LiveRule, SpoolOpener
+from ruleweir.runtime.scheduling.event_feed import EventFeed, Groups, Listeners
 from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
 
@@ -28,7 +29,7 @@ _MOST_UNREADY = 100
 class _News(NamedTuple):
     revision: int
     rules: list[tuple[StoredRule, Rule | InvalidRule]]
-    resting: dict[tuple[str, int], StoredProgress]
+    progress: dict[tuple[str, int], StoredProgress]
     commands: list[Command] | None
     newest_command: int
     newest_event: int
@@ -36,8 +37,16 @@ class _News(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, services: Services) -> None:
+    def __init__(
+        self,
+        services: Services,
+        listeners: Listeners,
+        open_spool: SpoolOpener,
+        is_asked_to_drain: Callable[[], bool],
+    ) -> None:
         self._services = services
+        self._listeners = listeners
+        self._open_spool = open_spool
         self._scheduler = Scheduler(services)
         self._live: dict[str, list[LiveRule]] = {}
         """The shards of each rule that this process serves, in order."""
@@ -45,26 +54,17 @@ class Supervisor:
         self._parsed: dict[str, tuple[object, Rule]] = {}
         self._refused = RefusedRules()
         self._mailbox = Mailbox(self._live)
-        self._events = EventFeed(services, self._scheduler)
-        self._leases = Leases(services, self._live)
-        self._presence = Presence(services, self._offer, self._gauges)
+        self.events = EventFeed(services, self._scheduler, listeners)
+        self.membership = Membership(services, is_asked_to_drain, self._status, self._gauges)
+        self.leases = Leases(services, self.membership, self._live)
         self._revision = 0
         self._started = False
-        self._nudged = asyncio.Event()
+        self._nudged = listeners.any_heard
         self._tasks: list[asyncio.Task[None]] = []
-        services.on_events = self._on_events
-
-    @property
-    def has_outbox(self) -> asyncio.Event:
-        return self._leases.has_outbox
-
-    @property
-    def events_came(self) -> asyncio.Event:
-        return self._events.came
 
     @property
     def dispatched(self) -> int:
-        return self._events.dispatched
+        return self.events.dispatched
 
     def unready(self) -> list[str]:
         """The running rules that are not subscribed."""
@@ -73,9 +73,9 @@ class Supervisor:
 
     async def start(self) -> None:
         services = self._services
-        await self._events.start()
-        await self._presence.look_around()
-        self._tasks = [services.spawn(self._presence.run())]
+        await self.events.start()
+        await self.membership.look_around()
+        self._tasks = [services.spawn(self.membership.run())]
         while await self._catch_up():
             pass
         self._tasks += [services.spawn(self._poll()), services.spawn(self._scheduler.run())]
@@ -91,15 +91,12 @@ class Supervisor:
         stopping = [live.stop() for shards in self._live.values() for live in shards]
         await asyncio.gather(*filter(None, stopping))
 
-    async def leave(self) -> None:
-        """Last of all, since nothing can be recorded afterwards."""
-        await self._presence.leave()
+    def _status(self) -> WorkerStatus:
+        return replace(self._lease_status(), unready=tuple(self.unready()[:_MOST_UNREADY]))
 
-    def _offer(self) -> WorkerStatus:
-        return replace(self._terms(), unready=tuple(self.unready()[:_MOST_UNREADY]))
-
-    def _terms(self) -> WorkerStatus:
-        return WorkerStatus(self._started, self._services.is_draining, self._refused.keys)
+    def _lease_status(self) -> WorkerStatus:
+        """The part of this worker's status that decides which leases it should hold."""
+        return WorkerStatus(self._started, self.membership.is_draining, self._refused.keys)
 
     async def _gauges(self) -> Gauges:
         readers = {
@@ -110,11 +107,6 @@ class Supervisor:
         return await self._services.in_worker(
             lambda: {key: read() for key, read in readers.items()}
         )
-
-    def _on_events(self, events: list[Event]) -> None:
-        self._events.came.set()
-        if self._scheduler.is_heard(events):
-            self._nudged.set()
 
     async def _poll(self) -> None:
         failing = False
@@ -136,7 +128,7 @@ class Supervisor:
         news = await self._services.in_worker(self._read_news)
         self._revision = news.revision
         for count, (stored, rule) in enumerate(news.rules, 1):
-            self._take_up(stored, rule, news.resting)
+            self._take_up(stored, rule, news.progress)
             if count % _RULES_AT_ONCE == 0:
                 await asyncio.sleep(0)
         self._started = True
@@ -144,24 +136,24 @@ class Supervisor:
             return True
         if news.commands is not None:
             self._mailbox.hand_out(news.commands, news.newest_command)
-        await self._events.dispatch(news.events, news.newest_event)
-        return self._events.dispatched < news.newest_event
+        await self.events.dispatch(news.events, news.newest_event)
+        return self.events.dispatched < news.newest_event
 
     async def _settle_leases(self, changed: list[str]) -> bool:
         """Returns whether any was taken. Its commands and events are then still to be read."""
         services = self._services
-        own = replace(services.worker, offer=self._terms())
-        if self._leases.see([*services.others, own]) or changed:
-            services.commit(self._refused.review(self._leases.others_can_take))
+        own = replace(services.worker, offer=self._lease_status())
+        if self.leases.see([*self.membership.others, own]) or changed:
+            services.commit(self._refused.review(self.leases.others_can_take))
             for live in self._spooling:
                 live.sideline(
-                    services.is_draining or self._refused.is_left_to_others(live.stored.key)
+                    self.membership.is_draining or self._refused.is_left_to_others(live.stored.key)
                 )
-        self._leases.reconsider(changed)
-        taken = await self._leases.settle()
-        self._events.rewind_for(taken.values())
-        for key, held in taken.items():
-            self._live[key][0].hold(held)
+        self.leases.reconsider(changed)
+        taken = await self.leases.settle()
+        self.events.rewind_for(taken.values())
+        for key, lease in taken.items():
+            self._live[key][0].hold(lease)
             self._mailbox.look_again()
         return bool(taken)
 
@@ -169,7 +161,7 @@ class Supervisor:
         self,
         stored: StoredRule,
         rule: Rule | InvalidRule,
-        resting: dict[tuple[str, int], StoredProgress],
+        progress: dict[tuple[str, int], StoredProgress],
     ) -> None:
         key, services = stored.key, self._services
         if isinstance(rule, InvalidRule):
@@ -180,11 +172,23 @@ class Supervisor:
         for live in shards:
             live.update(stored, rule)
         for shard in self._shards(stored)[len(shards) :]:
-            if (key, shard) in resting or self._refused.is_stranded(key):
+            if (key, shard) in progress or self._refused.is_stranded(key):
                 # At once: the rule may report a new problem before this loop ends.
                 services.commit(Change(problems={(key, shard): ""}))
-            own = resting.get((key, shard)) or StoredProgress(0, [])
-            shards.append(LiveRule(services, self._scheduler, stored, rule, shard, own))
+            own = progress.get((key, shard)) or StoredProgress(0, [])
+            shards.append(
+                LiveRule(
+                    services,
+                    self._scheduler,
+                    self._listeners,
+                    self.membership,
+                    self._open_spool,
+                    stored,
+                    rule,
+                    shard,
+                    own,
+                )
+            )
             self._mailbox.look_again()
         if stored.has_spool:
             self._spooling.update(shards)
@@ -195,11 +199,11 @@ class Supervisor:
 
     def _read_news(self) -> _News:
         store = self._services.store
-        self._services.look_for_drain()
+        self.membership.look_for_drain()
         revision, command, event = store.latest()
         # Rules are read last, so that every rule which these concern is known.
         commands = store.commands() if self._mailbox.is_worth_reading(command) else None
-        events = self._events.read(event, rules_changed=revision > self._revision)
+        events = self.events.read(event, rules_changed=revision > self._revision)
         if revision <= self._revision and commands is None and events is None:
             return _News(self._revision, [], {}, None, command, event, None)
         revision, changed = store.rules_since(self._revision)

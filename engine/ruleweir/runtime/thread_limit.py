@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 _LOOK_SECONDS = 0.02
 _BUSY = 0.5
 # Well above a crowd's wait for the cores. Each call let in early makes that wait longer.
-_LONGEST_TURN = 2
+_LONGEST_COUNTED = 2
 
 
 class ThreadLimit:
@@ -31,29 +31,29 @@ class ThreadLimit:
     def leave(self, call: object) -> None:
         self._inside.pop(call, None)
         while self._waiting and not self.is_full:
-            if not (turn := self._waiting.popleft()).done():
-                turn.set_result(None)
-                self.enter(turn)
+            if not (call := self._waiting.popleft()).done():
+                call.set_result(None)
+                self.enter(call)
 
     @asynccontextmanager
-    async def place(self) -> AsyncIterator[None]:
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    async def slot(self) -> AsyncIterator[None]:
+        call: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         try:
             if self.is_full:
-                self._waiting.append(turn)
+                self._waiting.append(call)
                 if not self._is_watching:
                     self._look(time.monotonic(), time.process_time())
-                await turn
+                await call
             else:
-                self.enter(turn)
+                self.enter(call)
             yield
         finally:
-            self.leave(turn)
+            self.leave(call)
 
     def _look(self, since: float, cpu_before: float) -> None:
         now, cpu = time.monotonic(), time.process_time()
         is_idle = self._is_watching and cpu - cpu_before < _BUSY * (now - since)
-        before = since if is_idle else now - _LONGEST_TURN
+        before = since if is_idle else now - _LONGEST_COUNTED
         for call in [call for call, began in self._inside.items() if began <= before]:
             self.leave(call)
         self._is_watching = bool(self._waiting)

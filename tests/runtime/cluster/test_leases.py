@@ -30,8 +30,8 @@ async def test_it_asks_when_the_workers_change_and_until_a_silent_holder_is_expi
         return call(*arguments)
 
     store = Store()
-    services = SimpleNamespace(store=store, worker=OWN, is_draining=False, in_worker=in_worker)
-    leases = Leases(services, {})
+    services = SimpleNamespace(store=store, worker=OWN, in_worker=in_worker)
+    leases = Leases(services, SimpleNamespace(is_draining=False), {})
 
     async def after_five_polls(*seen):
         store.asked = 0

@@ -12,7 +12,7 @@ class Mailbox:
     def __init__(self, live: Mapping[str, list[LiveRule]]) -> None:
         self._live = live
         self._newest = 0
-        self._given: set[int] = set()
+        self._delivered: set[int] = set()
         self._has_new_takers = False
 
     def look_again(self) -> None:
@@ -23,10 +23,10 @@ class Mailbox:
         return self._has_new_takers or newest > self._newest
 
     def hand_out(self, commands: list[Command], newest: int) -> None:
-        self._given &= {command.id for command in commands}
+        self._delivered &= {command.id for command in commands}
         for command in commands:
-            for live in () if command.id in self._given else self._live.get(command.rule, ()):
+            for live in () if command.id in self._delivered else self._live.get(command.rule, ()):
                 if live.shard == command.shard and (command.node or live.holds):
-                    self._given.add(command.id)
+                    self._delivered.add(command.id)
                     live.command(command)
         self._newest, self._has_new_takers = newest, False

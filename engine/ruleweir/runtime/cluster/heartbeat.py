@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ruleweir import log
 from ruleweir.errors import RuleweirError, Unavailable
-from ruleweir.model import Change, Gauge, WorkerStatus
+from ruleweir.model import Change, Gauge, Worker, WorkerStatus
 from ruleweir.runtime.services import Services
 
 _LOOK_SECONDS = 0.5
@@ -18,19 +18,29 @@ _LONG_GAP, _GRACE_SECONDS = 4, 7
 Gauges = dict[tuple[str, int], Gauge]
 
 
-class Presence:
+class Membership:
+    """Sends this worker's heartbeat, with its status and gauges, and reads those of the others."""
+
     def __init__(
         self,
         services: Services,
-        offer: Callable[[], WorkerStatus],
+        is_asked_to_drain: Callable[[], bool],
+        status: Callable[[], WorkerStatus],
         gauges: Callable[[], Awaitable[Gauges]],
     ) -> None:
+        self.is_draining = False
+        self.others: list[Worker] = []
+        """The other living workers, here and on other nodes."""
         self._services = services
-        self._offer = offer
+        self._is_asked_to_drain = is_asked_to_drain
+        self._status = status
         self._gauges = gauges
-        self._told: Gauges = {}
-        self._offered = WorkerStatus()
+        self._sent_gauges: Gauges = {}
+        self._sent_status = WorkerStatus()
         self._beat_at = self._patient_until = 0.0
+
+    def look_for_drain(self) -> None:
+        self.is_draining = self._is_asked_to_drain()
 
     async def run(self) -> None:
         while True:
@@ -41,15 +51,17 @@ class Presence:
 
     async def beat(self, *, always: bool = False) -> None:
         services, now = self._services, self._services.clock()
-        gauges = {k: new for k, new in (await self._gauges()).items() if new != self._told.get(k)}
-        offer, since = self._offer(), time.monotonic() - self._beat_at
-        if always or gauges or offer != self._offered or since >= _BEAT_SECONDS:
-            beat = (now, offer if offer != self._offered else None)
+        gauges = {
+            k: new for k, new in (await self._gauges()).items() if new != self._sent_gauges.get(k)
+        }
+        status, since = self._status(), time.monotonic() - self._beat_at
+        if always or gauges or status != self._sent_status or since >= _BEAT_SECONDS:
+            beat = (now, status if status != self._sent_status else None)
             await services.commit(Change(gauges=gauges, beats=[beat]))
             if time.monotonic() - self._beat_at > _LONG_GAP:
                 self._patient_until = time.monotonic() + _GRACE_SECONDS
-            self._told |= gauges
-            self._offered, self._beat_at = offer, time.monotonic()
+            self._sent_gauges |= gauges
+            self._sent_status, self._beat_at = status, time.monotonic()
 
     async def look_around(self) -> None:
         services, store, own = self._services, self._services.store, self._services.worker
@@ -57,8 +69,8 @@ class Presence:
             return
         others = [one for one in (await services.in_worker(store.roster))[1] if one.id != own.id]
         now = services.clock()
-        services.others = [one for one in others if one.is_alive(now) or not store.is_shared]
-        if len(services.others) < len(others) and time.monotonic() > self._patient_until:
+        self.others = [one for one in others if one.is_alive(now) or not store.is_shared]
+        if len(self.others) < len(others) and time.monotonic() > self._patient_until:
             for worker in await services.in_worker(store.expire_workers):
                 log.warning("node.lost", node=worker.node, process=worker.share.number)
 

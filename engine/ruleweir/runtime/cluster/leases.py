@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ruleweir import log
 from ruleweir.core.placement import favourite, takers
 from ruleweir.model import OUTBOX, Change, LeasedState, Worker
+from ruleweir.runtime.cluster.heartbeat import Membership
 from ruleweir.runtime.live_rule import LiveRule
 from ruleweir.runtime.services import Services
 
@@ -15,10 +16,13 @@ _CLAIMED_AT_ONCE = 2000
 
 
 class Leases:
-    def __init__(self, services: Services, live: Mapping[str, list[LiveRule]]) -> None:
+    def __init__(
+        self, services: Services, membership: Membership, live: Mapping[str, list[LiveRule]]
+    ) -> None:
         self.has_outbox = asyncio.Event()
         """Whoever takes that lease keeps it for life."""
         self._services = services
+        self._membership = membership
         self._live = live
         self._workers: list[Worker] = []
         self._unsettled: set[str] = set()
@@ -28,7 +32,7 @@ class Leases:
         self._unsettled.update(keys)
 
     def others_can_take(self, key: str) -> bool:
-        return bool(takers(key, self._services.others))
+        return bool(takers(key, self._membership.others))
 
     def see(self, workers: list[Worker]) -> bool:
         """Returns whether they have changed in a way that moves leases."""
@@ -45,11 +49,12 @@ class Leases:
     async def settle(self) -> dict[str, LeasedState]:
         """Returns the leases that it took, for their rules to `hold`."""
         services, change, wanted = self._services, Change(), []
+        is_draining = self._membership.is_draining
         for key in list(self._unsettled):
             live = next((one for one in self._live.get(key, ()) if one.shard == 0), None)
             chosen = favourite(key, self._workers)
             # With no other to take it, a rule whose new text cannot be loaded runs as it was.
-            suits = chosen.id == services.worker.id if chosen else not services.is_draining
+            suits = chosen.id == services.worker.id if chosen else not is_draining
             if live is None or suits == live.holds:
                 self._unsettled.discard(key)
             elif suits:
@@ -59,7 +64,7 @@ class Leases:
         if change:
             await services.commit(change)
             log.info("leases.released", rules=len(change.released))
-        if not (self._is_outbox_settled or self.has_outbox.is_set() or services.is_draining):
+        if not (self._is_outbox_settled or self.has_outbox.is_set() or is_draining):
             await self._settle_outbox()
         free = wanted and await services.in_worker(services.store.free_leases, wanted)
         if not free:

@@ -33,7 +33,7 @@ async def attempt(
     prepares = isinstance(action, TwoPhaseAction) and not prepared
     try:
         async with (
-            services.preparing.place() if prepares else _NO_LIMIT,
+            services.preparing.slot() if prepares else _NO_LIMIT,
             asyncio.timeout(seconds) if seconds else _NO_LIMIT as limit,
         ):
             answer = await _call(services, action, context, batch, prepared)

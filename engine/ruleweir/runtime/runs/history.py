@@ -29,13 +29,7 @@ async def forget_old_history(services: Services, retention: Retention) -> None:
         now = services.clock()
         full = abs(now - last_full_pass) >= _FULL_PASS_MS
         last_full_pass = now if full else last_full_pass
-        busy = [
-            rule
-            for rule, runs in services.new_runs.items()
-            if runs >= min(_BUSY_RUNS, retention.runs)
-        ]
-        for rule in busy:
-            del services.new_runs[rule]
+        busy = services.take_busy_rules(min(_BUSY_RUNS, retention.runs))
         try:
             await services.in_worker(forget, services, retention, None if full else busy)
         except Unavailable as outage:

@@ -5,10 +5,9 @@ import asyncio
 import msgspec
 
 from ruleweir import log
-from ruleweir.core.retries import backoff
 from ruleweir.core.routing import event_key
-from ruleweir.errors import RuleweirError
 from ruleweir.model import Change, Event, Outgoing, envelope, with_hops
+from ruleweir.runtime.retrying import RetryLoop
 from ruleweir.runtime.services import Services
 
 _PAGE = 6000
@@ -16,36 +15,36 @@ _GATHER_SECONDS = 0.1
 
 
 async def relay_events(
-    services: Services, exchange: str, turn: asyncio.Event, news: asyncio.Event
+    services: Services, exchange: str, has_lease: asyncio.Event, news: asyncio.Event
 ) -> None:
     """`news` is set whenever events are recorded. With no exchange, they are only passed."""
-    await turn.wait()
-    cursor, failures = None, 0
-    while True:
+    cursor: int | None = None
+
+    async def relay_page() -> bool:
+        nonlocal cursor
         news.clear()
-        try:
-            if cursor is None:
-                cursor = await services.in_worker(services.store.cursor, "published")
-            number, events = await services.in_worker(services.store.events_after, cursor, _PAGE)
-            if exchange:
-                # Even with nothing to send, so that subscribers find the exchange to bind to.
-                await services.broker.publish(
-                    exchange, list(map(_message, events)), mandatory=False
-                )
-        except RuleweirError as error:
-            if not failures:
-                log.warning("events.trouble", exchange=exchange, reason=error)
-            failures += 1
-            await asyncio.sleep(backoff(failures, 5))
-            continue
-        if failures:
+        if cursor is None:
+            cursor = await services.in_worker(services.store.cursor, "published")
+        number, events = await services.in_worker(services.store.events_after, cursor, _PAGE)
+        if exchange:
+            # Even with nothing to send, so that subscribers find the exchange to bind to.
+            await services.broker.publish(exchange, list(map(_message, events)), mandatory=False)
+        if retries.failures:
             log.info("events.recovered", exchange=exchange)
-        failures = 0
         if events:
             services.commit(Change(cursors={"published": (cursor := number)}))
         if len(events) < _PAGE:
             await asyncio.sleep(_GATHER_SECONDS)
             await news.wait()
+        return True
+
+    def report(error: Exception) -> None:
+        if retries.failures == 1:
+            log.warning("events.trouble", exchange=exchange, reason=error)
+
+    retries = RetryLoop(report)
+    await has_lease.wait()
+    await retries.run(relay_page)
 
 
 def _message(event: Event) -> Outgoing:

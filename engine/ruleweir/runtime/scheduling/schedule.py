@@ -21,13 +21,20 @@ from ruleweir.model import (
 )
 from ruleweir.rules.rule import Rule
 from ruleweir.runtime.batching.batcher import Batcher
+from ruleweir.runtime.cluster.heartbeat import Membership
 from ruleweir.runtime.runs.runner import Runner
+from ruleweir.runtime.services import Services
 from ruleweir.runtime.workplace import Workplace
 
 
 class Schedule:
     def __init__(
-        self, agenda: Agenda, place: Workplace, runner: Runner, on_spent: Callable[[], None]
+        self,
+        agenda: Agenda,
+        place: Workplace,
+        runner: Runner,
+        membership: Membership,
+        on_spent: Callable[[], None],
     ) -> None:
         self.agenda = agenda
         self.batcher: Batcher | None = None
@@ -37,9 +44,9 @@ class Schedule:
         """The rule's spool and actions are those of its present version, so runs may launch."""
         self._place = place
         self._runner = runner
+        self._membership = membership
         self._on_spent = on_spent
         self._spent = False
-        self._launches: list[Run] = []
         self._saved = agenda.gathered
         self._saved_count = len(agenda.gathered)
         self._saved_memory: tuple[str, int | None] = (agenda.memory.encoded(), -1)
@@ -69,9 +76,30 @@ class Schedule:
         """False unless the run was waiting."""
         return self.agenda.cancel(run_id, self._place.services.clock())
 
-    def record(self, change: Change, now: int) -> None:
-        """Put into a change all that the agenda has decided. `launch` must follow at once."""
-        agenda = self.agenda
+    @staticmethod
+    def commit_and_launch(
+        services: Services, schedules: Iterable["Schedule"], change: Change
+    ) -> Awaitable[None]:
+        """Commit what the agendas have decided as part of a change, and launch their new runs."""
+        now = services.clock()
+        decided = [(schedule, schedule._record(change, now)) for schedule in schedules]
+        recorded = services.commit(change)
+        for schedule, runs in decided:
+            for run in runs:
+                schedule._runner.launch(run, recorded)
+            if schedule.agenda.is_spent != schedule._spent:
+                schedule._spent = not schedule._spent
+                schedule._on_spent()
+        return recorded
+
+    def hand_over(self, change: Change) -> None:
+        """Put the agenda into the change that gives up the lease. No further run starts here."""
+        self.ready = False
+        self._record(change, self._place.services.clock())
+
+    def _record(self, change: Change, now: int) -> list[Run]:
+        """Put into a change all that the agenda has decided. Returns the runs to launch."""
+        agenda, launches = self.agenda, []
         if self.ready and agenda.waiting and agenda.review(now, self._runner.going()):
             for run in self._runner.replace_all():
                 agenda.inherit(run)
@@ -79,7 +107,7 @@ class Schedule:
         for runs, into in ((decisions.made, change.new_runs), (decisions.changed, change.runs)):
             for run in runs.values():
                 if run.status is RunStatus.RUNNING:
-                    run = self._fixed(run, change)
+                    launches.append(run := self._sealed(run, change))
                 elif not run.open:
                     name = self._place.rule.name
                     log.info(f"run.{run.status.lower()}", rule=name, run=run.id, reason=run.reason)
@@ -88,16 +116,9 @@ class Schedule:
         if (memory := (agenda.memory.encoded(), agenda.due_at)) != self._saved_memory:
             change.memories[agenda.rule] = self._saved_memory = memory
         self._record_gathered(change)
+        return launches
 
-    def launch(self, recorded: Awaitable[None]) -> None:
-        for run in self._launches:
-            self._runner.launch(run, recorded)
-        self._launches.clear()
-        if self.agenda.is_spent != self._spent:
-            self._spent = not self._spent
-            self._on_spent()
-
-    def _fixed(self, run: Run, change: Change) -> Run:
+    def _sealed(self, run: Run, change: Change) -> Run:
         """Its batch is whatever has gathered by now."""
         if self.batcher:
             first, messages = self.batcher.take_all()
@@ -110,13 +131,12 @@ class Schedule:
             Counters(run.rule, batched=run.messages, runs=1, ticks=int(timed), late_ms=late)
         )
         change.events += self._place.announce(run, "INITIALIZING", "RUNNING")
-        self._launches.append(run)
         return run
 
     def _flushes(self, run: Run) -> list[Command]:
         """The rule's other windows close too, each into a run of its own."""
         place = self._place
-        nodes = {place.seat.node} | nodes_with(run.rule, place.services.others)
+        nodes = {place.seat.node} | nodes_with(run.rule, self._membership.others)
         seats = {ShardId(node, shard) for node in nodes for shard in range(place.shards)} - {
             place.seat
         }

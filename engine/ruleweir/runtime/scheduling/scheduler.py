@@ -1,12 +1,11 @@
-"""One loop for every rule's clock, and the delivery of events to the rules that hear them."""
+"""One loop for every rule's clock."""
 
 import asyncio
 import heapq
-from collections import defaultdict
-from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Collection
 from itertools import count, islice
 
-from ruleweir.model import Change, Event, Subject
+from ruleweir.model import Change
 from ruleweir.runtime.scheduling.schedule import Schedule
 from ruleweir.runtime.services import Services, pause
 
@@ -22,25 +21,8 @@ class Scheduler:
         self._alarms: list[tuple[int, int, Schedule]] = []
         self._armed: dict[Schedule, int] = {}
         self._order = count()
-        self._listeners: dict[tuple[str, str], set[Schedule]] = defaultdict(set)
-        self._topics: dict[Schedule, set[tuple[str, str]]] = {}
         self._stirred: dict[Schedule, None] = {}
         self._wake = asyncio.Event()
-
-    def listen(self, schedule: Schedule, subjects: Iterable[Subject]) -> None:
-        for topic in self._topics.pop(schedule, ()):
-            self._listeners[topic].discard(schedule)
-        if topics := {subject.topic for subject in subjects}:
-            self._topics[schedule] = topics
-        for topic in topics:
-            self._listeners[topic].add(schedule)
-
-    @property
-    def has_listeners(self) -> bool:
-        return bool(self._topics)
-
-    def is_heard(self, events: Iterable[Event]) -> bool:
-        return bool(self._topics) and any(map(self._listeners_of, events))
 
     def wake(self) -> None:
         self._wake.set()
@@ -51,41 +33,13 @@ class Scheduler:
         self._wake.set()
 
     def drop(self, schedule: Schedule) -> None:
-        self.listen(schedule, ())
         self._armed.pop(schedule, None)
         self._stirred.pop(schedule, None)
 
-    def dispatch(self, groups: Mapping[int, Sequence[Event]]) -> Awaitable[None]:
-        """What the events cause is recorded in the change that marks them as heard."""
-        now, last = self._services.clock(), max(groups)
-        touched: dict[Schedule, None] = {}
-        for number, events in groups.items() if self._topics else ():
-            for event in events:
-                for schedule in self._listeners_of(event):
-                    if number > schedule.heard:
-                        schedule.agenda.hear(event, now)
-                        touched[schedule] = None
-        return self.settle(touched, Change(heard=self.note_heard(last, touched)))
-
-    def _listeners_of(self, event: Event) -> Collection[Schedule]:
-        if not event.formerly:
-            return self._listeners.get(event.subject.topic, ())
-        return {one: None for each in event.subjects for one in self._listeners.get(each.topic, ())}
-
-    def note_heard(self, number: int, among: Iterable[Schedule] | None = None) -> dict[str, int]:
-        """By default every listener has had the events up to this one. Returns what to record."""
-        behind = [one for one in (self._topics if among is None else among) if one.heard < number]
-        for schedule in behind:
-            schedule.heard = number
-        return {schedule.agenda.rule: number for schedule in behind}
-
-    def settle(self, schedules: Iterable[Schedule], change: Change) -> Awaitable[None]:
-        now = self._services.clock()
+    def settle(self, schedules: Collection[Schedule], change: Change) -> Awaitable[None]:
+        """Commit a change with what the schedules have decided, and set their next alarms."""
+        recorded = Schedule.commit_and_launch(self._services, schedules, change)
         for schedule in schedules:
-            schedule.record(change, now)
-        recorded = self._services.commit(change)
-        for schedule in schedules:
-            schedule.launch(recorded)
             self._arm(schedule)
         return recorded
 
