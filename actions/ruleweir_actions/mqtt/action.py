@@ -1,60 +1,32 @@
 """`MqttAction`."""
 
-import re
 import threading
 from collections.abc import Hashable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-from pydantic import Field
 
 from ruleweir.action import (
     Action,
-    ActionSettings,
     BadMessage,
     Batch,
     Context,
     Message,
     Result,
     Resumable,
-    RulePath,
     Unavailable,
 )
 from ruleweir.language.expressions import Scope
-from ruleweir.language.fields import PositiveDuration, Templated, Whole
 from ruleweir.language.json_text import write_json
-from ruleweir.language.rule_model import fault
 from ruleweir.language.templates import required
 from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
-from ruleweir_actions.servers import Server, needs, server_url
+from ruleweir_actions.mqtt.settings import PORTS, MqttSettings
+from ruleweir_actions.servers import Server
 
 if TYPE_CHECKING:
     from ruleweir_actions.mqtt.connection import Link
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _AT_ONCE = 1000
-
-
-class MqttSettings(ActionSettings):
-    """Publish each message, or else a summary of the run, to an MQTT 5 broker."""
-
-    url: Annotated[str, server_url(*_PORTS)] = Field(
-        description="mqtt://user:password@host:1883, or mqtts://."
-    )
-    topic: Templated = Field(description="A value in it stays one level.")
-    qos: Annotated[Whole, Field(ge=1, le=2)] = Field(
-        1, description="1 or 2, so that it is confirmed."
-    )
-    retain: bool = Field(False, description="The broker keeps the last for new subscribers.")
-    io_timeout: PositiveDuration = Field(30_000, description="For connecting, and for confirms.")
-    ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
-
-    def contradictions(self) -> list[Any]:
-        wild = re.search("[+#\0]", "".join(self.topic.literals))
-        return needs("paho", "mqtt") + [
-            fault(("topic",), "a wildcard cannot be published to. Remove it.")
-        ] * bool(wild)
 
 
 class MqttAction(Action[MqttSettings]):
@@ -62,7 +34,7 @@ class MqttAction(Action[MqttSettings]):
 
     def __init__(self, settings: MqttSettings) -> None:
         super().__init__(settings)
-        self._server = Server.of(settings.url, _PORTS)
+        self._server = Server.of(settings.url, PORTS)
         self._caller = Caller([settings.topic])
         self._resumable = Resumable()
         self._lock = threading.Lock()

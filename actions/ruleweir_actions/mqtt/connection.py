@@ -4,17 +4,15 @@ import ssl
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from paho.mqtt import client, enums
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from ruleweir.action import NeedsAttention, Unavailable
+from ruleweir_actions.mqtt.settings import MqttSettings
 from ruleweir_actions.servers import Server
-
-if TYPE_CHECKING:
-    from ruleweir_actions.mqtt.action import MqttSettings
 
 # The numbers are MQTT 5's reason codes.
 _FIRST_FAILURE, _TOO_LARGE = 0x80, 0x95
@@ -42,7 +40,7 @@ class _Client(client.Client):
 class Link:
     """After any error it must be closed."""
 
-    def __init__(self, server: Server, settings: "MqttSettings") -> None:
+    def __init__(self, server: Server, settings: MqttSettings) -> None:
         self.is_lost = False
         self._server = server
         self._settings = settings

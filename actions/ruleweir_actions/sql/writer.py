@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import (
     Connection,
@@ -27,13 +27,11 @@ from ruleweir.language.json_text import write_json
 from ruleweir.records.messages import map_records
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.rows import Row, RowMaker, bound_type
-
-if TYPE_CHECKING:
-    from ruleweir_actions.sql.action import SqlSettings
+from ruleweir_actions.sql.settings import SqlSettings
 
 
 class Writer:
-    def __init__(self, settings: "SqlSettings") -> None:
+    def __init__(self, settings: SqlSettings) -> None:
         self._settings = settings
         url, seconds = make_url(settings.url), math.ceil(settings.io_timeout / 1000)
         self._dialect = url.get_backend_name()

@@ -21,7 +21,7 @@ from ruleweir.action import (
 )
 from ruleweir.model import to_millis
 from ruleweir_actions.storage import naming
-from ruleweir_actions.storage.filesystem import ObjectStore, Upload, open_filesystem
+from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore, Upload
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
 
@@ -61,7 +61,7 @@ class FileWritingAction(TwoPhaseAction[S]):
     def __init__(self, settings: S) -> None:
         super().__init__(settings)
         self.location = Location.parse(settings.url)
-        self.files = open_filesystem(self.location, settings)
+        self.files = _open_filesystem(self.location, settings)
         self.ahead = self.files.ahead
         self._uploads = self.files.uploads if isinstance(self.files, ObjectStore) else None
 
@@ -223,3 +223,22 @@ class FileWritingAction(TwoPhaseAction[S]):
 
 def _prefix(context: Context) -> str:
     return f"{DRAFT_PREFIX}{context.idempotency_key}."
+
+
+def _open_filesystem(location: Location, settings: FileSettings) -> FileSystem:
+    """Import only the client that the URL needs, since each is slow to load."""
+    if location.scheme == "file":
+        from ruleweir_actions.storage.local import LocalFiles
+
+        return LocalFiles(location, settings)
+    if location.scheme == "hdfs":
+        from ruleweir_actions.storage.hdfs_rpc import HdfsFiles
+
+        return HdfsFiles(location, settings)
+    if location.scheme == "s3":
+        from ruleweir_actions.storage.s3 import S3Files
+
+        return S3Files(location, settings)
+    from ruleweir_actions.storage.webhdfs import WebHdfsFiles
+
+    return WebHdfsFiles(location, settings)

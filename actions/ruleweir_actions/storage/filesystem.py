@@ -6,9 +6,6 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
-from ruleweir_actions.storage.location import Location
-from ruleweir_actions.storage.settings import FileSettings
-
 
 class Entry(NamedTuple):
     name: str
@@ -114,21 +111,3 @@ class Uploads(Protocol):
 class ObjectStore(Protocol):
     @property
     def uploads(self) -> Uploads: ...
-
-
-def open_filesystem(location: Location, settings: FileSettings) -> FileSystem:
-    if location.scheme == "file":
-        from ruleweir_actions.storage.local import LocalFiles
-
-        return LocalFiles(location, settings)
-    if location.scheme == "hdfs":
-        from ruleweir_actions.storage.hdfs_rpc import HdfsFiles
-
-        return HdfsFiles(location, settings)
-    if location.scheme == "s3":
-        from ruleweir_actions.storage.s3 import S3Files
-
-        return S3Files(location, settings)
-    from ruleweir_actions.storage.webhdfs import WebHdfsFiles
-
-    return WebHdfsFiles(location, settings)

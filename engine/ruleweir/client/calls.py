@@ -5,26 +5,18 @@ that it yields is an item for the caller.
 """
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import update_wrapper
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    NamedTuple,
-    ParamSpec,
-    TypeVar,
-    overload,
-)
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from urllib.parse import quote
 
 import msgspec
 
-if TYPE_CHECKING:
-    from ruleweir.client.transports import AsyncClient, Client
-
 P = ParamSpec("P")
 T = TypeVar("T")
+# The type checker tells the two clients apart by the kind of `with` that each supports.
+_Sync = AbstractContextManager[Any]
+_Async = AbstractAsyncContextManager[Any]
 
 
 class Request(NamedTuple):
@@ -56,12 +48,10 @@ class Operation(Generic[P, T]):
         self.__doc__ = steps.__doc__
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    def __get__(self, client: _Sync, owner: type) -> Callable[P, T]: ...
 
     @overload
-    def __get__(
-        self, client: "AsyncClient", owner: type
-    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: _Async, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
 
     @overload
     def __get__(self, client: None, owner: type) -> "Operation[P, T]": ...
@@ -78,10 +68,10 @@ class Iteration(Generic[P, T]):
         self.__doc__ = steps.__doc__
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
+    def __get__(self, client: _Sync, owner: type) -> Callable[P, Iterator[T]]: ...
 
     @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, client: _Async, owner: type) -> Callable[P, AsyncIterator[T]]: ...
 
     @overload
     def __get__(self, client: None, owner: type) -> "Iteration[P, T]": ...
