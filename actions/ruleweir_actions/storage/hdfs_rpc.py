@@ -1,6 +1,5 @@
 """`hdfs://`, through a worker process that actions with the same cluster and user share."""
 
-import json
 import os
 import pickle
 import subprocess
@@ -12,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, count, pairwise
 from typing import Any
+
+import orjson
 
 from ruleweir.action import Unavailable
 from ruleweir_actions.storage.filesystem import Attributes, Entry
@@ -25,15 +26,9 @@ _ENDED: _Reply = ("the HDFS client's process ended", None)
 
 class _Worker:
     def __init__(self, authority: str, options: str, user: str) -> None:
+        module = "ruleweir_actions.storage.hdfs_worker"
         self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "ruleweir_actions.storage.hdfs_worker",
-                authority,
-                options,
-            ],
+            [sys.executable, "-P", "-m", module, authority, options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -105,8 +100,8 @@ class HdfsFiles:
             "keytab": settings.kerberos_keytab,
             "user": settings.user,
         }
-        options = json.dumps({name: str(value) for name, value in given.items() if value})
-        self._key = (location.authority, options, settings.user)
+        options = orjson.dumps({name: str(value) for name, value in given.items() if value})
+        self._key = (location.authority, options.decode(), settings.user)
         with _registry:
             _users[self._key] += 1
         self._worker()  # Now, so that the first batch need not wait for it to start.

@@ -4,7 +4,6 @@ hdfs-native reads the user from the environment at every connect, and its calls 
 interrupted. A process fixes the first and can be ended for the second.
 """
 
-import json
 import os
 import pickle
 import signal
@@ -14,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+import orjson
 from hdfs_native import Client, FileWriter, WriteOptions
 
 from ruleweir_actions.storage.hadoop_config import HadoopSetupError
@@ -149,7 +149,7 @@ class Operations:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the engine, which ends us.
-    operations, replying = Operations(sys.argv[1], json.loads(sys.argv[2])), threading.Lock()
+    operations, replying = Operations(sys.argv[1], orjson.loads(sys.argv[2])), threading.Lock()
     replies = sys.stdout.buffer
 
     def serve(number: int, name: str, arguments: tuple[Any, ...]) -> None:

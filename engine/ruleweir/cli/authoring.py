@@ -1,6 +1,5 @@
 """`ruleweir actions` and `ruleweir init`."""
 
-import json
 import shlex
 from pathlib import Path
 
@@ -62,17 +61,20 @@ def actions(name: str, markdown: bool, as_json: bool) -> None:
 )
 def init(directory: Path) -> None:
     """Write a starter rules directory. It overwrites nothing."""
+    import orjson
+
     from ruleweir.rules.json_schema import json_schema
 
     documents = {**_STARTERS, _SCHEMA_FILE: json_schema()}
-    files = {name: json.dumps(one, indent=2) + "\n" for name, one in documents.items()}
-    files["sample.jsonl"] = _SAMPLE
+    style = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    files = {name: orjson.dumps(one, option=style) for name, one in documents.items()}
+    files["sample.jsonl"] = _SAMPLE.encode()
     for name in files:
         if (directory / name).exists():
             raise Refused(f"{directory / name} exists already. Give another directory.")
     directory.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (directory / name).write_text(text)
+    for name, data in files.items():
+        (directory / name).write_bytes(data)
     rule, sample, folder = (
         shlex.quote(str(directory / name)) for name in ("orders.json", "sample.jsonl", "")
     )

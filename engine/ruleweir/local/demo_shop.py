@@ -1,11 +1,12 @@
 """The rules and the traffic of `ruleweir demo --console`."""
 
-import json
 import math
 import random
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
+
+import orjson
 
 
 def _parquet(dataset: str) -> dict[str, Any]:
@@ -154,4 +155,4 @@ class Shop:
     def _body(self, stream: _Stream, at: float) -> bytes:
         self._number += 1
         time = datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
-        return json.dumps({"id": self._number, "at": time} | stream.fields(self._draw)).encode()
+        return orjson.dumps({"id": self._number, "at": time} | stream.fields(self._draw))
