@@ -27,9 +27,10 @@ from ruleweir.runtime.cluster.heartbeat import Membership
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.ingest.absence import AbsenceWatch
+from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.intake import Intake, Subscription
-from ruleweir.runtime.ingest.pressure import Pressure
-from ruleweir.runtime.ingest.replay import replay
+from ruleweir.runtime.ingest.pressure import BackPressure
+from ruleweir.runtime.ingest.replay import Replays
 from ruleweir.runtime.runs.instances import Instances
 from ruleweir.runtime.runs.maintenance import ActionMaintenance
 from ruleweir.runtime.runs.runner import Runner
@@ -75,10 +76,12 @@ class LiveRule:
             self._health,
             Instances(services),
             StateLock(services, stored.key),
+            Replays(services),
         )
         self._runner = Runner(self._place, self._on_run_end)
         self._schedule: Schedule | None = None
         self._batcher: Batcher | None = None
+        self._admission: Admission | None = None
         self._intake: Intake | None = None
         self._watch: AbsenceWatch | None = None
         self._caretaker: ActionMaintenance | None = None
@@ -94,7 +97,11 @@ class LiveRule:
     def ready(self) -> bool:
         if self.stored.status != "Running" or self._rule.input is None:
             return True
-        return self._intake is not None and self._intake.wish == self._wish() and self._intake.ready
+        return (
+            self._intake is not None
+            and self._intake.subscription == self._subscription()
+            and self._intake.ready
+        )
 
     @property
     def holds(self) -> bool:
@@ -124,7 +131,7 @@ class LiveRule:
     def let_go(self, change: Change) -> bool:
         """Give up the agenda, unless that would cut into a run or the order of messages."""
         assert self._schedule
-        reads = self._intake and self._intake.wish.consume
+        reads = self._intake and self._intake.subscription.consume
         if self._rule.has_one_reader and (reads or (self._batcher and self._batcher.is_busy)):
             return False
         if self._commands or not self._schedule.ready or not self._runner.disown():
@@ -179,7 +186,7 @@ class LiveRule:
         if self._task is None or self._task.done():
             self._task = self._services.spawn(self._follow())
 
-    def _wish(self) -> Subscription | None:
+    def _subscription(self) -> Subscription | None:
         rule, stored = self._rule, self.stored
         if stored.lifecycle is not Lifecycle.ACTIVE and self._until_unbinding() is None:
             return Subscription(None)
@@ -227,10 +234,13 @@ class LiveRule:
             )
             window = Window(rule.schedule.window_policy(), self._batched)
             self._batcher = Batcher(place, place.spool, self._runner, window)
+            self._admission = Admission(
+                services, place.current, place.spool, place.hops, lambda: self._watch
+            )
             place.give_back = self._batcher.give_back
         # A new watch starts from what is stored, so nothing may be heard meanwhile.
         rewatch = self._watch and rule is not place.rule
-        if self._intake and (rewatch or self._intake.wish != self._wish()):
+        if self._intake and (rewatch or self._intake.subscription != self._subscription()):
             await self._intake.stop()
             self._intake = None
         if rule is not place.rule or self._retry_parked:
@@ -241,8 +251,8 @@ class LiveRule:
         if self._changed.is_set():
             return  # It has changed again meanwhile.
         retired = stored.lifecycle is not Lifecycle.ACTIVE or self._sidelined
-        if place.spool and self._batcher:
-            self._start_intake(place.spool, self._batcher)
+        if self._admission and self._batcher:
+            self._start_intake(self._admission, self._batcher)
             self._batcher.configure(
                 rule.schedule.window_policy(), draining=retired or rule.input is None
             )
@@ -267,19 +277,20 @@ class LiveRule:
             self._watch = None
         if isinstance(schedule, AbsenceSchedule) and not self._watch:
             self._watch = await AbsenceWatch.start(
-                self._place, schedule, self.stored.running_since, self._is_caught_up
+                self._services,
+                self._place.current,
+                schedule,
+                self.stored.running_since,
+                self._is_caught_up,
             )
-        self._place.watch = self._watch.hear if self._watch else None
 
     async def _is_caught_up(self) -> bool:
         return self._intake is not None and await self._intake.is_caught_up()
 
-    def _start_intake(self, spool: Spool, batcher: Batcher) -> None:
-        if self._intake is None and (wish := self._wish()):
-            self._place.knows_dead_bytes = False
-            self._intake = Intake(
-                self._place, spool, wish, Pressure(self._place, spool, batcher), batcher.wake
-            )
+    def _start_intake(self, admission: Admission, batcher: Batcher) -> None:
+        if self._intake is None and (wanted := self._subscription()):
+            pressure = BackPressure(self._services, self.stored.key, admission.spool, batcher)
+            self._intake = Intake(admission, self._health, wanted, pressure, batcher.wake)
 
     def _converge_caretaker(self, *, wanted: bool) -> None:
         if self._caretaker and not (wanted and self._caretaker.rule is self._place.rule):
@@ -304,10 +315,10 @@ class LiveRule:
         match command.kind:
             case "flush" if self._batcher:
                 return self._batcher.flush(command)
-            case "replay" if self._place.spool and self._batcher:
-                await replay(self._place, self._place.spool, command, self._batcher.wake)
-                self._place.knows_dead_bytes = False
-                return None
+            case "replay" if self._admission and self._batcher:
+                return await self._place.replays.replay(
+                    self._admission, command, self._batcher.wake
+                )
             case "retry":
                 return await self._runner.retry(change, arguments.get("run"))
             case "cancel" if not (self._schedule and self._schedule.cancel(arguments["run"])):

@@ -49,6 +49,8 @@ class Services:
     crashed: asyncio.Event = field(default_factory=asyncio.Event)
     crash: BaseException | None = None
     _new_runs: Counter[str] = field(default_factory=Counter)
+    dead_letter_changes: Counter[str] = field(default_factory=Counter)
+    """By rule, how many of this process's commits have added or removed dead letters."""
     _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -66,6 +68,9 @@ class Services:
             self._new_runs[run.rule] += 1
         written = self.store.commit(change)
         written.add_done_callback(self._check)
+        if change.dead_letters or change.dead_letters_gone:
+            rules = [counters.rule for counters in change.progress]
+            written.add_done_callback(lambda _: self.dead_letter_changes.update(rules))
         if change.events:
             written.add_done_callback(lambda _: self.on_events(change.events))
         return written

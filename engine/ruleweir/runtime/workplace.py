@@ -1,18 +1,19 @@
 """What the runs of one rule share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ruleweir.action import Partition
 from ruleweir.core.hops import SpooledHops
 from ruleweir.language.secrets import mask, seal
-from ruleweir.model import Event, Group, Run, ShardId
+from ruleweir.model import Event, Run, ShardId
 from ruleweir.model.ports import Spool
 from ruleweir.rules.rule import Rule
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
+from ruleweir.runtime.ingest.replay import Replays
 from ruleweir.runtime.runs.instances import Instances
 from ruleweir.runtime.runs.state_lock import StateLock
 from ruleweir.runtime.services import Services
@@ -27,15 +28,11 @@ class Workplace:
     health: Health
     instances: Instances
     state_lock: StateLock
+    replays: Replays
     spool: Spool | None = None
     give_back: Callable[[Run], bool] = lambda run: False
     """Returns a run's messages to the open window, if no later batch has been fixed."""
     is_behind: Callable[[Run], bool] = lambda run: False
-    watch: Callable[[Group], Awaitable[None]] | None = None
-    """Takes the messages of a rule that only listens for silence."""
-    knows_dead_bytes: bool = False
-    replayed_below: float | None = None
-    """No spooled message from this number on is a replayed dead letter. None until it is needed."""
     hops: SpooledHops = field(default_factory=SpooledHops)
     troubled: set[str] = field(default_factory=set)
     """The runs whose last attempt failed."""

@@ -1,4 +1,4 @@
-"""Watching an input for silence. Its messages are only listened to, and so are done at once."""
+"""Raises an event when an input, or a key in it, falls silent. Its messages are not spooled."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,8 +11,9 @@ from ruleweir.language.json_text import as_key, write_json
 from ruleweir.model import Change, Counters, Event, Group, to_iso
 from ruleweir.records.messages import scope_reader
 from ruleweir.rules.schedules import AbsenceSchedule
+from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.ingest.filtering import refusal
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services
 
 _WHOLE_INPUT = "null"
 _LONGEST_KEY = 1000
@@ -22,28 +23,30 @@ _CHECK_SECONDS = 0.2
 class AbsenceWatch:
     def __init__(
         self,
-        place: Workplace,
+        services: Services,
+        current: CurrentRule,
         schedule: AbsenceSchedule,
         heard: dict[str, int],
         is_caught_up: Callable[[], Awaitable[bool]],
     ) -> None:
         self.schedule = schedule
-        self._place = place
-        self._prefix = _prefix(place, schedule)
+        self._services, self._current = services, current
+        self._prefix = _prefix(current, schedule)
         self._silences = Silences(heard)
         self._is_caught_up = is_caught_up
-        self._task = place.services.spawn(self._watch())
+        self._task = services.spawn(self._watch())
 
     @classmethod
     async def start(
         cls,
-        place: Workplace,
+        services: Services,
+        current: CurrentRule,
         schedule: AbsenceSchedule,
         since: int,
         is_caught_up: Callable[[], Awaitable[bool]],
     ) -> "AbsenceWatch":
         """An input with no key counts as heard when its rule began to run."""
-        services, prefix = place.services, _prefix(place, schedule)
+        prefix = _prefix(current, schedule)
         heard = await services.in_worker(services.store.load_all, prefix)
         if heard.pop("since", None) != since:
             first = {} if schedule.key else {_WHOLE_INPUT: since}
@@ -51,26 +54,25 @@ class AbsenceWatch:
             await services.commit(
                 Change(saves={prefix + key: at for key, at in (first | {"since": since}).items()})
             )
-        return cls(place, schedule, heard, is_caught_up)
+        return cls(services, current, schedule, heard, is_caught_up)
 
     def stop(self) -> None:
         self._task.cancel()
 
     async def hear(self, group: Group) -> None:
-        place = self._place
-        keys, bad = await place.services.in_worker(self._keys, group)
-        now, saves = place.services.clock(), {}
+        services, rule = self._services, self._current.rule.key
+        keys, bad = await services.in_worker(self._keys, group)
+        now, saves = services.clock(), {}
         for at, key in keys.items():
             if self._silences.has_room_for(key):
                 self._silences.hear(key, now)
                 saves[self._prefix + key] = now
             else:
                 bad[at] = f"the rule is already watching {MOST_KEYS:,} keys"
-        change, done = refusal(place.rule.key, group, bad, now), len(group.bodies) - len(bad)
+        change, done = refusal(rule, group, bad, now), len(group.bodies) - len(bad)
         change.saves = saves
-        change.progress.append(Counters(place.rule.key, done=done, unspooled=done))
-        await place.services.commit(change)
-        place.knows_dead_bytes = place.knows_dead_bytes and not bad
+        change.progress.append(Counters(rule, done=done, unspooled=done))
+        await services.commit(change)
 
     def _keys(self, group: Group) -> tuple[dict[int, str], dict[int, str]]:
         if (expression := self.schedule.key) is None:
@@ -90,7 +92,7 @@ class AbsenceWatch:
 
     async def _watch(self) -> None:
         """A backlog or a lost connection is no silence. It takes an empty queue, twice in a row."""
-        services, empty_at = self._place.services, None
+        services, empty_at = self._services, None
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             now, oldest = services.clock(), self._silences.oldest
@@ -110,7 +112,7 @@ class AbsenceWatch:
             empty_at = now
 
     def _event(self, key: str, last_heard: int) -> Event:
-        services, rule = self._place.services, self._place.rule
+        services, rule = self._services, self._current.rule
         properties = {"key": msgspec.json.decode(key), "lastHeard": to_iso(last_heard)}
         return Event(
             "absence",
@@ -122,5 +124,5 @@ class AbsenceWatch:
         )
 
 
-def _prefix(place: Workplace, schedule: AbsenceSchedule) -> str:
-    return f"silence:{write_json([place.rule.key, schedule.key and schedule.key.text]).decode()}"
+def _prefix(current: CurrentRule, schedule: AbsenceSchedule) -> str:
+    return f"silence:{write_json([current.rule.key, schedule.key and schedule.key.text]).decode()}"

@@ -1,16 +1,24 @@
 """Making a group of deliveries durable, so that it may be acknowledged."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
+from ruleweir.core.hops import SpooledHops
 from ruleweir.errors import Unavailable
-from ruleweir.model import Group, Position
+from ruleweir.model import MOST_HOPS, Group, Position, any_has_hops, hops_of
 from ruleweir.model.ports import Spool
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.ingest.absence import AbsenceWatch
 from ruleweir.runtime.ingest.filtering import refusal, sort_group
-from ruleweir.runtime.ingest.hop_limit import within_hop_limit
 from ruleweir.runtime.ingest.pressure import DISK_FULL
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services
 
-_NOTHING = Group([], [])
+_IN_A_LOOP = f"it has come through more than {MOST_HOPS} hops, so it is probably in a loop"
+_LOOP_NOTICE = (
+    f"Messages that had come through more than {MOST_HOPS} hops were kept as dead letters. Rules "
+    "probably feed each other through the broker's bindings. End the loop, and then replay or "
+    "purge them."
+)
 _MAY_BE_DOUBLED = (
     "redelivered messages were kept although the rule may already have had them, so their rows may "
     "be doubled. They have no message_id, and this feed sends equal messages, so a copy cannot be "
@@ -18,35 +26,55 @@ _MAY_BE_DOUBLED = (
 )
 
 
-async def admit(
-    place: Workplace,
-    spool: Spool,
-    group: Group,
-    position: Position | None,
-    hold: Callable[[Unavailable], Awaitable[None]],
-) -> None:
-    """While the spool cannot take the group, `hold` is awaited between attempts. It may raise."""
-    services, rule, filtered = place.services, place.rule, 0
-    if rule.when:
-        passed, unreadable = await services.in_worker(sort_group, group, rule.when)
-        if unreadable:
-            await services.commit(refusal(rule.key, group, unreadable, services.clock()))
-            place.knows_dead_bytes = False
-        filtered, group = len(group.bodies) - len(passed) - len(unreadable), group.only(passed)
-    group = await within_hop_limit(place, spool, group)
-    if place.watch:
-        await place.watch(group)
-        group = _NOTHING
-        if not filtered and position is None:
-            return
-    while True:
-        try:
-            if spool.disk_is_full():
-                raise Unavailable(DISK_FULL)  # What is left of the disk is for the store.
-            now = services.clock()
-            unsure = await services.in_worker(spool.append, group, now, filtered, position)
-            break
-        except Unavailable as outage:
-            await hold(outage)
-    if unsure:
-        services.notices.report(rule.key, "repeating-feed", _MAY_BE_DOUBLED, count=unsure)
+@dataclass(frozen=True)
+class Admission:
+    """A rule's way from a delivery to its spool: `when`, the hop limit, and then the write."""
+
+    services: Services
+    current: CurrentRule
+    spool: Spool
+    hops: SpooledHops
+    absence_watch: Callable[[], AbsenceWatch | None]
+    """While the rule has one, it takes the messages in place of the spool."""
+
+    async def admit(
+        self, group: Group, position: Position | None, hold: Callable[[Exception], Awaitable[None]]
+    ) -> None:
+        """While the spool cannot be written, `hold` is awaited between attempts. It may raise."""
+        services, rule, spool, filtered = self.services, self.current.rule, self.spool, 0
+        if rule.when:
+            passed, unreadable = await services.in_worker(sort_group, group, rule.when)
+            if unreadable:
+                await services.commit(refusal(rule.key, group, unreadable, services.clock()))
+            filtered, group = len(group.bodies) - len(passed) - len(unreadable), group.only(passed)
+        group = await self._within_hop_limit(group)
+        if watch := self.absence_watch():
+            await watch.hear(group)
+            group = Group([], [])
+            if not filtered and position is None:
+                return
+        while True:
+            try:
+                if spool.disk_is_full():
+                    raise Unavailable(DISK_FULL)  # What is left of the disk is for the store.
+                now = services.clock()
+                unsure = await services.in_worker(spool.append, group, now, filtered, position)
+                break
+            except Unavailable as outage:
+                await hold(outage)
+        if unsure:
+            services.notices.report(rule.key, "repeating-feed", _MAY_BE_DOUBLED, count=unsure)
+
+    async def _within_hop_limit(self, group: Group) -> Group:
+        """The messages that are in no loop. The others are dead letters when this returns."""
+        services, key, fewest = self.services, self.current.rule.key, 0
+        if any_has_hops(group.envelopes):
+            counts = list(map(hops_of, group.envelopes))
+            fewest = min(counts)
+            if looping := {at: _IN_A_LOOP for at, hops in enumerate(counts) if hops > MOST_HOPS}:
+                await services.commit(refusal(key, group, looping, services.clock()))
+                services.notices.report(key, "hop-limit", _LOOP_NOTICE, count=len(looping))
+                group = group.only([at for at in range(len(counts)) if at not in looping])
+        if group.bodies:
+            self.hops.note(self.spool.totals.spooled, fewest)
+        return group

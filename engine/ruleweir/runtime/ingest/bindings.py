@@ -11,7 +11,9 @@ from ruleweir.errors import RuleweirError
 from ruleweir.language.secrets import UnsetVariable, seal, unseal
 from ruleweir.model import Binding, Lifecycle, Topology, to_iso
 from ruleweir.model.ports import Session
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.health import Health
+from ruleweir.runtime.services import Services
 
 _MARKER = "ruleweir.marker."
 _CLOSE_SECONDS = 1
@@ -24,11 +26,12 @@ class Bindings:
     empty exchange that the broker deletes with it, and whose absence then shows the gap.
     """
 
-    def __init__(self, place: Workplace, topology: Topology | None) -> None:
-        self._place = place
-        self._services = place.services
-        self._topology = topology
-        key = f"{place.rule.key}\n{place.shard}" if place.shard else place.rule.key
+    def __init__(
+        self, services: Services, current: CurrentRule, health: Health, topology: Topology | None
+    ) -> None:
+        self._services, self._health, self._topology = services, health, topology
+        self._rule = current.rule.key
+        key = f"{self._rule}\n{current.shard}" if current.shard else self._rule
         self._key = f"bindings:{key}"
         self._wanted = list(topology.bindings) if topology else []
         self.exchange = next((b.exchange for b in self._wanted if b.kind in ("", "onward")), "")
@@ -74,7 +77,7 @@ class Bindings:
         """Make again what is gone, unless the rule has been removed or changed elsewhere."""
         services = self._services
         async with self._changing:
-            stored = await services.in_worker(services.store.rule, self._place.rule.key)
+            stored = await services.in_worker(services.store.rule, self._rule)
             version, bound = await self._load()
             recorded = [one for one in bound if one != self._marker]
             is_current = len(recorded) == len(self._wanted) and all(
@@ -89,7 +92,7 @@ class Bindings:
             except RuleweirError as error:
                 session.check()
                 if not self._is_closed:
-                    self._place.health.report("bindings", str(error))
+                    self._health.report("bindings", str(error))
                 return
             newest, bound = await self._load()
             if newest != version:
@@ -103,7 +106,7 @@ class Bindings:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS), self._changing:
                 pass
-        self._place.health.clear("bindings")
+        self._health.clear("bindings")
 
     async def _declare(self, session: Session) -> None:
         if not self._topology:
@@ -119,13 +122,13 @@ class Bindings:
         if self._may_mark:
             self.is_marked = self._may_mark = await session.declare_marker(self._marker)
         self.intact_at = now
-        self._place.health.clear("bindings")
+        self._health.clear("bindings")
 
     def _report_gap(self, what: str) -> None:
         now = to_iso(self._services.clock())
         when = f"between {to_iso(self.intact_at)} and {now}" if self.intact_at else f"before {now}"
         self._services.notices.report(
-            self._place.rule.key,
+            self._rule,
             "input-gap",
             f"{what} was deleted {when}, and the rule's input has been restored. Messages that "
             "were in it or sent to it meanwhile did not reach the rule. Publish them again.",
@@ -137,7 +140,7 @@ class Bindings:
         for binding in bindings:
             await session.unbind(binding)
             if not binding.exchange.startswith(_MARKER):
-                rule = self._place.health.name
+                rule = self._health.name
                 log.info("intake.unbound", rule=rule, queue=binding.queue, key=binding.key)
 
     async def _load(self) -> tuple[int, list[Binding]]:
@@ -147,7 +150,7 @@ class Bindings:
             try:
                 bindings.append(msgspec.convert(unseal(entry), Binding))
             except UnsetVariable as error:
-                log.warning("intake.binding_left", rule=self._place.health.name, reason=error)
+                log.warning("intake.binding_left", rule=self._health.name, reason=error)
         return version, bindings
 
     async def _save(self, version: int, bindings: list[Binding]) -> None:

@@ -10,19 +10,19 @@ from datetime import datetime
 from functools import partial
 
 from ruleweir import log
-from ruleweir.core.retries import backoff
-from ruleweir.errors import LeaseLost, RuleweirError, Unavailable
-from ruleweir.model import Group, Position, Topology
-from ruleweir.model.ports import Session, Spool
-from ruleweir.runtime.ingest.admission import admit
+from ruleweir.errors import RuleweirError
+from ruleweir.model import Group, Topology
+from ruleweir.model.ports import Session
+from ruleweir.runtime.health import Health
+from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.bindings import Bindings
+from ruleweir.runtime.ingest.consumer import consume
 from ruleweir.runtime.ingest.prefetch import Prefetch
-from ruleweir.runtime.ingest.pressure import Pressure
+from ruleweir.runtime.ingest.pressure import BackPressure
 from ruleweir.runtime.ingest.streams import StreamReader
+from ruleweir.runtime.retrying import RetryLoop
 from ruleweir.runtime.services import pause
-from ruleweir.runtime.workplace import Workplace
 
-_LONGEST_RECONNECT = 5
 _RESUME_AT = 0.75
 _STOP_SECONDS, _LONGEST_STOP = 3, 20
 _HOLD_SECONDS = 0.5
@@ -35,7 +35,7 @@ _BUSY_GROUP, _FULL_GROUP, _LINGER = 20, 2000, 0.004
 
 @dataclass(frozen=True)
 class Subscription:
-    """What a rule wants of the broker. With no topology, that its bindings go."""
+    """What a rule wants of the broker. With no topology, its bindings are removed."""
 
     topology: Topology | None
     consume: bool = False
@@ -44,44 +44,39 @@ class Subscription:
 
 
 class Intake:
-    """Owns one connection, and every reconnect.
-
-    A queue may drop a message after a few deliveries, so nothing is given back by choice. To stop,
-    it ends the subscription and spools all that was delivered.
-    """
+    """A rule's consumer. It owns one connection to the broker, and every reconnect."""
 
     def __init__(
         self,
-        place: Workplace,
-        spool: Spool,
-        wish: Subscription,
-        pressure: Pressure,
+        admission: Admission,
+        health: Health,
+        subscription: Subscription,
+        pressure: BackPressure,
         on_change: Callable[[], None],
     ) -> None:
-        self.wish = wish
-        self.ready = not wish.consume
-        self._services = services = place.services
-        self._bindings = Bindings(place, wish.topology)
+        services, current, spool = admission.services, admission.current, admission.spool
+        self.subscription, topology = subscription, subscription.topology
+        self.ready = not subscription.consume
+        self._services, self._spool, self._admission = services, spool, admission
+        self._health, self._pressure, self._on_change = health, pressure, on_change
+        self._bindings = Bindings(services, current, health, topology)
         self._prefetch = Prefetch(services.spool_limit)
         self._is_resizing = False
-        self._groups = self._acknowledged = 0
-        self._place = place
-        self._subscribed_at = 0.0
+        self._groups = self._acknowledged = self._group_size = 0
+        self._subscribed_at = self._busy_at = 0.0
         self._stream = None
-        if wish.topology and wish.topology.queue_type == "stream":
-            self._stream = StreamReader(place, spool, wish.topology.queue, wish.stream_start)
-        self._pressure = pressure
-        self._busy_at = 0.0
-        self._spool = spool
-        self._health = place.health
-        self._on_change = on_change
+        if topology and topology.queue_type == "stream":
+            start = subscription.stream_start
+            self._stream = StreamReader(services, current, spool, topology.queue, start)
         self._session: Session | None = None
+        self._confirming: asyncio.Task[None] | None = None
         self._stopping = asyncio.Event()
-        self._task = services.spawn(self._run())
+        self._retries = RetryLoop(self._report)
+        self._task = services.spawn(self._retries.run(self._step, self._stopping))
 
     async def is_caught_up(self) -> bool:
         """Whether nothing waits at the broker for this rule. Not while it cannot be asked."""
-        session, topology = self._session, self.wish.topology
+        session, topology = self._session, self.subscription.topology
         with suppress(RuleweirError):
             if (
                 session
@@ -116,26 +111,19 @@ class Intake:
         await self._bindings.close()
         self._health.clear("intake")
 
-    async def _run(self) -> None:
-        failures = 0
-        while not self._stopping.is_set():
-            try:
-                await self._serve()
-                if not self.wish.consume:
-                    return
-                failures = 0
-                await self._wait_for_turn()
-            except LeaseLost:
-                raise
-            except RuleweirError as error:
-                failures = 1 if self.ready and self.wish.consume else failures + 1
-                self.ready, self._is_resizing = not self.wish.consume, False
-                self._health.report("intake", str(error))
-                self._on_change()
-                await pause(self._stopping, backoff(failures, _LONGEST_RECONNECT))
+    async def _step(self) -> bool:
+        await self._serve()
+        if self.subscription.consume:
+            await self._wait_until_due()
+        return self.subscription.consume
+
+    def _report(self, trouble: Exception | str) -> None:
+        self.ready, self._is_resizing = not self.subscription.consume, False
+        self._health.report("intake", str(trouble))
+        self._on_change()
 
     async def _serve(self) -> None:
-        topology = self.wish.topology
+        topology = self.subscription.topology
         if not await self._bindings.need_the_broker():
             return
         async with self._services.broker.connect(self._health.name) as session:
@@ -143,7 +131,7 @@ class Intake:
             await self._pressure.refresh()
             if (
                 topology
-                and self.wish.consume
+                and self.subscription.consume
                 and self._has_started()
                 and not self._pressure.excess(1)
             ):
@@ -152,32 +140,17 @@ class Intake:
             else:
                 self._health.clear("intake")
 
-    async def _receive(self, session: Session) -> tuple[Group, Position | None] | None:
-        if self._stream:
-            return await self._stream.receive(session)
-        return (group := await session.receive()) and (group, None)
-
     async def _consume(self, session: Session, topology: Topology) -> None:
-        confirming: asyncio.Task[None] | None = None
+        receive = partial(self._stream.receive, session) if self._stream else session.receive
         await self._services.in_worker(self._spool.begin_subscription)
         try:
             await self._subscribe(session, topology.queue)
-            while received := await self._receive(session):
-                self._busy_at = math.inf
-                count = await self._take(session, *received)
-                del received  # Or each quiet rule would keep its last group in memory.
-                self._busy_at = time.monotonic()
-                if self._spool.awaits_confirmation and (not confirming or confirming.done()):
-                    confirming = self._services.spawn(self._confirm(session))
-                self._on_change()
-                if not await self._has_room():
-                    session.unsubscribe()
-                elif _BUSY_GROUP <= count < min(_FULL_GROUP, self._prefetch.count // 2):
-                    await asyncio.sleep(_LINGER)
+            keep, after_ack = partial(self._keep, session), partial(self._after_ack, session)
+            await consume(session, receive, keep, after_ack)
         finally:
-            self._session = None
-            if confirming:
-                confirming.cancel()
+            if self._confirming:
+                self._confirming.cancel()
+            self._session = self._confirming = None
 
     async def _subscribe(self, session: Session, queue: str) -> None:
         self._session, self._subscribed_at = session, math.inf
@@ -192,20 +165,33 @@ class Intake:
         if not (self._is_resizing and self.ready):
             log.info("intake.subscribed", rule=self._health.name, queue=queue)
         self.ready, self._is_resizing = True, False
+        self._retries.succeeded()
 
-    async def _take(self, session: Session, group: Group, position: Position | None) -> int:
+    async def _keep(self, session: Session, group: Group) -> None:
+        self._busy_at, self._group_size = math.inf, len(group.bodies)
         if self._prefetch.observe(group):
             self._is_resizing = True
             session.unsubscribe()
-        # Durable first: after the ack, the broker forgets them.
-        await admit(self._place, self._spool, group, position, partial(self._hold, session))
+        position = self._stream.position_after(group) if self._stream else None
+        await self._admission.admit(group, position, partial(self._hold, session))
         if self._stream and position:
             await self._stream.advance(position)
-        await session.ack(group)
-        self._groups, self._acknowledged = self._groups + 1, self._spool.totals.spooled
-        return len(group.bodies)
 
-    async def _hold(self, session: Session, outage: Unavailable) -> None:
+    async def _after_ack(self, session: Session) -> bool:
+        """Announce the new messages, and return whether there is room for more."""
+        self._groups, self._acknowledged = self._groups + 1, self._spool.totals.spooled
+        self._busy_at = time.monotonic()
+        if self._spool.awaits_confirmation and (not self._confirming or self._confirming.done()):
+            self._confirming = self._services.spawn(self._confirm(session))
+        self._on_change()
+        await self._pressure.refresh()
+        if self._pressure.excess(1):
+            return False
+        if _BUSY_GROUP <= self._group_size < min(_FULL_GROUP, self._prefetch.count // 2):
+            await asyncio.sleep(_LINGER)
+        return True
+
+    async def _hold(self, session: Session, outage: Exception) -> None:
         """Keep what was delivered until the spool takes it.
 
         If the broker ends the connection meanwhile, as its consumer timeout does, it has the
@@ -213,20 +199,11 @@ class Intake:
         """
         session.unsubscribe()
         session.hold()
-        self.ready = False
-        self._health.report("intake", str(outage))
-        self._on_change()
+        self._report(outage)
         if self._stopping.is_set():
             raise outage
         await pause(self._stopping, _HOLD_SECONDS)
         session.check()
-
-    async def _has_room(self) -> bool:
-        try:
-            await self._pressure.refresh()
-        except Unavailable:
-            return False
-        return not self._pressure.excess(1)
 
     async def _confirm(self, session: Session) -> None:
         """Tell the spool which acknowledgements are no longer in doubt."""
@@ -237,14 +214,12 @@ class Intake:
                 await session.confirm_acks()
                 await self._services.in_worker(self._spool.confirm, end)
 
-    async def _wait_for_turn(self) -> None:
+    async def _wait_until_due(self) -> None:
         """Leave the messages in the queue until the start time, and until there is room."""
         while not self._stopping.is_set():
             await self._pressure.refresh(always=True)
             if excess := self._pressure.excess(_RESUME_AT):
-                self.ready = False
-                self._health.report("intake", excess)
-                self._on_change()
+                self._report(excess)
             elif self._has_started():
                 return
             else:
@@ -252,4 +227,4 @@ class Intake:
             await pause(self._stopping, 0.2)
 
     def _has_started(self) -> bool:
-        return self._services.clock() >= self.wish.starts_at
+        return self._services.clock() >= self.subscription.starts_at

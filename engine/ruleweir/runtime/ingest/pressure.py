@@ -1,38 +1,30 @@
 """Whether a rule has room for more messages."""
 
-from ruleweir.errors import Unavailable
 from ruleweir.model.ports import Spool
 from ruleweir.runtime.batching.batcher import Batcher
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services
 
 DISK_FULL = "the state directory's disk is full, so messages wait in the queue"
 
 
-class Pressure:
+class BackPressure:
     """Dead letters and parked batches have a limit of their own, so they never crowd the spool."""
 
-    def __init__(self, place: Workplace, spool: Spool, batcher: Batcher) -> None:
-        self._place = place
-        self._spool = spool
-        self._batcher = batcher
-        self._dead_bytes = 0
+    def __init__(self, services: Services, rule: str, spool: Spool, batcher: Batcher) -> None:
+        self._services, self._rule = services, rule
+        self._spool, self._batcher = spool, batcher
+        self._dead_bytes, self._changes_seen = 0, -1
 
     async def refresh(self, *, always: bool = False) -> None:
         """Someone else may have purged dead letters, so a rule that waits for room always looks."""
-        place = self._place
-        if always or not place.knows_dead_bytes:
-            place.knows_dead_bytes = True
-            try:
-                self._dead_bytes = await place.services.in_worker(
-                    place.services.store.dead_bytes, place.rule.key
-                )
-            except Unavailable:
-                place.knows_dead_bytes = False
-                raise
+        services, changes = self._services, self._services.dead_letter_changes[self._rule]
+        if always or changes != self._changes_seen:
+            self._dead_bytes = await services.in_worker(services.store.dead_bytes, self._rule)
+            self._changes_seen = changes
 
     def excess(self, share: float) -> str | None:
         """What has reached that share of its limit, in plain words."""
-        services, parked = self._place.services, self._batcher.parked_bytes()
+        services, parked = self._services, self._batcher.parked_bytes()
         if self._spool.disk_is_full():
             return DISK_FULL
         if self._spool.size - parked >= share * services.spool_limit:

@@ -22,9 +22,10 @@ from ruleweir.model import (
     note_of,
 )
 from ruleweir.model.ports import Spool, Store
+from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.filtering import Sorted, sort_group
 from ruleweir.runtime.runs.step import Step
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services
 
 _PAGE = 2000
 _TELLING_REASONS = {
@@ -38,31 +39,62 @@ _TELLING_REASONS = {
 """For letters that were stored with no note: the reasons that only one type of action gives."""
 
 
-async def replay(
-    place: Workplace, spool: Spool, command: Command, on_page: Callable[[], None]
-) -> None:
-    """After a crash the command is obeyed again, and the spool recognises what it has taken."""
-    services, query = place.services, msgspec.convert(command.arguments, LetterQuery)
-    while page := await services.in_worker(services.store.dead_letters, query, _PAGE):
-        query = msgspec.structs.replace(query, after=max(page))
-        ids = [id_ for id_, letter in page.items() if letter.has_its_bytes]
-        group = await services.in_worker(_as_group, services.store, [page[id_] for id_ in ids])
-        outcome = Sorted(list(range(len(ids))), {})
-        if place.rule.when:
-            outcome = await services.in_worker(sort_group, group, place.rule.when)
-        gone = [id_ for at, id_ in enumerate(ids) if at not in outcome.unreadable]
-        taken, group = [ids[at] for at in outcome.passed], group.only(outcome.passed)
-        filtered = len(gone) - len(taken)
-        if place.watch:
-            await place.watch(group)
-            taken, group = [], Group([], [])
-        place.replayed_below = math.inf  # A run may take them before the append returns here.
-        await services.in_worker(spool.append_again, group, taken, services.clock(), filtered)
-        place.replayed_below = spool.totals.spooled
-        moved = Counters(command.rule, dead_letters=-len(gone), unspooled=-len(gone))
-        await services.commit(Change(progress=[moved], dead_letters_gone=gone))
-        on_page()
-    await services.commit(Change(handled=[command.id]))
+class Replays:
+    """Replays one rule's dead letters, and finds the replayed messages in its runs."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._end: float | None = None
+        """No spooled message from this number on is a replayed one. None until it is needed."""
+
+    async def replay(
+        self, admission: Admission, command: Command, on_page: Callable[[], None]
+    ) -> None:
+        """After a crash the command is obeyed again, and the spool recognises what it has taken."""
+        services, spool = self._services, admission.spool
+        query = msgspec.convert(command.arguments, LetterQuery)
+        while page := await services.in_worker(services.store.dead_letters, query, _PAGE):
+            query = msgspec.structs.replace(query, after=max(page))
+            ids = [id_ for id_, letter in page.items() if letter.has_its_bytes]
+            group = await services.in_worker(_as_group, services.store, [page[id_] for id_ in ids])
+            outcome = Sorted(list(range(len(ids))), {})
+            if when := admission.current.rule.when:
+                outcome = await services.in_worker(sort_group, group, when)
+            gone = [id_ for at, id_ in enumerate(ids) if at not in outcome.unreadable]
+            taken, group = [ids[at] for at in outcome.passed], group.only(outcome.passed)
+            filtered = len(gone) - len(taken)
+            if watch := admission.absence_watch():
+                await watch.hear(group)
+                taken, group = [], Group([], [])
+            self._end = math.inf  # A run may take them before the append returns here.
+            await services.in_worker(spool.append_again, group, taken, services.clock(), filtered)
+            self._end = spool.totals.spooled
+            moved = Counters(command.rule, dead_letters=-len(gone), unspooled=-len(gone))
+            await services.commit(Change(progress=[moved], dead_letters_gone=gone))
+            on_page()
+        await services.commit(Change(handled=[command.id]))
+
+    async def numbers_in(self, spool: Spool | None, run: Run) -> Mapping[bytes, Sequence[int]]:
+        """The numbers of a run's replayed messages, by their notes.
+
+        A batch is searched only if it may hold some: if it was spooled before this process's first
+        run of the rule, or before the end of a replay.
+        """
+        if not (run.messages and spool):
+            return {}
+        if self._end is None:
+            self._end = spool.totals.spooled
+        end = int(min(run.first + run.messages, self._end))
+
+        def search() -> Mapping[bytes, Sequence[int]]:
+            found = defaultdict(list)
+            for chunk in spool.read(run.first, end):
+                for number, note in zip(chunk.numbers, map(note_of, chunk.envelopes), strict=True):
+                    if note:
+                        found[note].append(number)
+            return found
+
+        return await self._services.in_worker(search) if run.first < end else {}
 
 
 def _as_group(store: Store, letters: Sequence[DeadLetter]) -> Group:
@@ -79,29 +111,6 @@ def _as_group(store: Store, letters: Sequence[DeadLetter]) -> Group:
         return letter.envelope
 
     return Group(list(map(noted, letters)), [letter.body for letter in letters])
-
-
-async def replayed_in(place: Workplace, run: Run) -> Mapping[bytes, Sequence[int]]:
-    """The numbers of a run's replayed messages, by their notes.
-
-    A batch is searched only if it may hold some: if it was spooled before this process's first
-    run of the rule, or before the end of a replay.
-    """
-    if not (run.messages and (spool := place.spool)):
-        return {}
-    if place.replayed_below is None:
-        place.replayed_below = spool.totals.spooled
-    end = int(min(run.first + run.messages, place.replayed_below))
-
-    def search() -> Mapping[bytes, Sequence[int]]:
-        found = defaultdict(list)
-        for chunk in spool.read(run.first, end):
-            for number, note in zip(chunk.numbers, map(note_of, chunk.envelopes), strict=True):
-                if note:
-                    found[note].append(number)
-        return found
-
-    return await place.services.in_worker(search) if run.first < end else {}
 
 
 def finished_with(step: Step, replayed: Mapping[bytes, Sequence[int]]) -> list[int]:

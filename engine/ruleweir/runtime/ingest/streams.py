@@ -15,26 +15,34 @@ from ruleweir.errors import NeedsAttention, Unavailable
 from ruleweir.language.secrets import mask
 from ruleweir.model import Change, Group, Position, Run, RunStatus, envelope
 from ruleweir.model.ports import PREFETCH, Session, Spool
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.services import Services
 
 _ANSWER_SECONDS = 5
 
 
 class StreamReader:
-    def __init__(self, place: Workplace, spool: Spool, stream: str, start: str | datetime) -> None:
-        self._place = place
+    def __init__(
+        self,
+        services: Services,
+        current: CurrentRule,
+        spool: Spool,
+        stream: str,
+        start: str | datetime,
+    ) -> None:
+        self._services, self._current = services, current
         self._spool = spool
         self._stream = stream
         self._id = zlib.crc32(stream.encode()) | 1  # Another stream's offset means nothing here.
         self._start = start
-        self._key = f"stream:{place.rule.key}"
+        self._key = f"stream:{current.rule.key}"
         self._at: Position | None = None
         self._unproven = self._was_silent = False
         self._suspect_below = 0
 
     async def subscribe(self, session: Session, prefetch: int) -> None:
         """It asks again for the last message that it read, as proof that the stream is the same."""
-        services, at = self._place.services, self._spool.totals.position
+        services, at = self._services, self._spool.totals.position
         if services.store.is_shared:
             stored = (await services.in_worker(services.store.load, self._key))[1]
             at = Position(*stored or (0, 0))
@@ -47,22 +55,24 @@ class StreamReader:
             # If the stream is empty now, "last" must not skip what comes while the engine is down.
             await self._move_to_start()
 
-    async def receive(self, session: Session) -> tuple[Group, Position] | None:
-        """New messages, and the position after them. Offsets that were passed over are reported."""
+    async def receive(self, session: Session) -> Group | None:
+        """The next new messages. Offsets that were passed over are reported."""
         while group := await (self._proven(session) if self._unproven else session.receive()):
             if group.bodies:
                 await self._check_offsets(group)
-                after = Position.after(self._id, group.envelopes[-1], group.bodies[-1])
                 if _offset(group.envelopes[0]) < self._suspect_below:
                     group = Group(list(map(envelope.as_redelivered, group.envelopes)), group.bodies)
-                return group, after
+                return group
         return None
+
+    def position_after(self, group: Group) -> Position:
+        return Position.after(self._id, group.envelopes[-1], group.bodies[-1])
 
     async def advance(self, position: Position) -> None:
         """Called once the spool holds all before it."""
         self._at = position
-        if self._place.services.store.is_shared:
-            await self._place.services.commit(Change(saves={self._key: position}))
+        if self._services.store.is_shared:
+            await self._services.commit(Change(saves={self._key: position}))
 
     async def _proven(self, session: Session) -> Group | None:
         assert self._at
@@ -100,7 +110,7 @@ class StreamReader:
             return
         for before, after in pairwise([expected - 1, *map(_offset, group.envelopes)]):
             if after - before == 2:
-                log.info("stream.empty_offset", rule=self._place.rule.name, offset=before + 1)
+                log.info("stream.empty_offset", rule=self._current.rule.name, offset=before + 1)
             elif after - before > 2:
                 await self._report(
                     f"the offsets {before + 1} to {after - 1} were lost to retention, "
@@ -108,12 +118,12 @@ class StreamReader:
                 )
 
     async def _move_to_start(self) -> None:
-        services, start = self._place.services, Position(self._id, 0)
+        services, start = self._services, Position(self._id, 0)
         await services.in_worker(self._spool.append, Group([], []), services.clock(), 0, start)
         await self.advance(start)
 
     async def _report(self, text: str) -> None:
-        services, rule, now = self._place.services, self._place.rule, self._place.services.clock()
+        services, rule, now = self._services, self._current.rule, self._services.clock()
         reason = mask(f'the stream "{self._stream}": {text}')
         log.error("stream.gap", rule=rule.name, reason=reason)
         gap = Run(

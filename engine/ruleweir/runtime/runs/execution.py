@@ -18,7 +18,7 @@ from ruleweir.model import Change, Counters, Run, RunStatus, Stage
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.files import faults_of
 from ruleweir.runtime.batching.spooled_batch import DeadLetters
-from ruleweir.runtime.ingest.replay import finished_with, refusal_note, replayed_in
+from ruleweir.runtime.ingest.replay import finished_with, refusal_note
 from ruleweir.runtime.runs.attempt import shorten
 from ruleweir.runtime.runs.contexts import context_for
 from ruleweir.runtime.runs.failover import fail_over
@@ -93,7 +93,7 @@ class Execution:
             if not self._is_settled and (change := await self._settle()):
                 return change
             if self._replayed is None:
-                self._replayed = await replayed_in(self._place, self.run)
+                self._replayed = await self._place.replays.numbers_in(self._place.spool, self.run)
             if (step := self._next_step()) is None:
                 return self._finished(self.run, Change())
             spec = step.spec
@@ -230,8 +230,6 @@ class Execution:
             self._turn.leave()
         await recorded
         self.run = run = change.runs[0]
-        if change.dead_letters:
-            self._place.knows_dead_bytes = False
         if run.finished_at is not None:
             (log.error if run.status is RunStatus.FAILED else log.info)(
                 f"run.{run.status.lower()}",
