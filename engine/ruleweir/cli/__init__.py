@@ -9,7 +9,7 @@ from importlib import import_module
 
 import click
 
-from ruleweir.cli.group import Group
+from ruleweir.cli.group import CommandGroup
 from ruleweir.errors import RuleweirError
 from ruleweir.language.secrets import mask
 
@@ -54,7 +54,8 @@ _COMMANDS = {
 
 
 @click.group(
-    cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=CommandGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ruleweir", message="ruleweir %(version)s")
 def _ruleweir() -> None:

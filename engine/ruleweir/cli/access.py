@@ -6,11 +6,18 @@ from pathlib import Path
 
 import click
 
-from ruleweir.cli.group import Group
-from ruleweir.cli.options import json_option, option, server_option, service_at, state_option
+from ruleweir.cli.group import CommandGroup
+from ruleweir.cli.options import (
+    AnyService,
+    json_option,
+    option,
+    server_option,
+    state_option,
+    with_service,
+)
 from ruleweir.cli.output import print_json, print_table, short_time
 
-group = Group(help="Make, list or revoke tokens for the API.")
+group = CommandGroup(help="Make, list or revoke tokens for the API.")
 
 
 class Role(StrEnum):
@@ -51,22 +58,18 @@ def open_in_browser(link: str) -> None:
     default=Role.READ.value,
     help="report may only send reports.",
 )
-@state_option
-@server_option
-def create(name: str, role: Role, state: Path, server: str) -> None:
+@with_service
+def create(name: str, role: Role, service: AnyService) -> None:
     """Make a token and print it. It cannot be shown again."""
-    with service_at(state, server) as service:
-        print(service.create_token(name, role.value).token)
+    print(service.create_token(name, role.value).token)
 
 
 @group.command("list")
-@state_option
-@server_option
+@with_service
 @json_option
-def list_tokens(state: Path, server: str, as_json: bool) -> None:
+def list_tokens(service: AnyService, as_json: bool) -> None:
     """List the tokens' names and roles."""
-    with service_at(state, server) as service:
-        tokens = service.tokens()
+    tokens = service.tokens()
     if as_json:
         return print_json(tokens)
     rows = ([one.name, one.role, short_time(one.created_at)] for one in tokens)
@@ -75,10 +78,8 @@ def list_tokens(state: Path, server: str, as_json: bool) -> None:
 
 @group.command()
 @click.argument("name")
-@state_option
-@server_option
-def revoke(name: str, state: Path, server: str) -> None:
+@with_service
+def revoke(name: str, service: AnyService) -> None:
     """End a token, and sign out the browsers that it signed in."""
-    with service_at(state, server) as service:
-        service.revoke_token(name)
+    service.revoke_token(name)
     print("Revoked.")

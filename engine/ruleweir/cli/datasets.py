@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from ruleweir.cli.options import (
+    AnyService,
     json_option,
     option,
     parsed,
@@ -18,6 +19,7 @@ from ruleweir.cli.options import (
     server_option,
     service_at,
     state_option,
+    with_service,
 )
 from ruleweir.cli.output import (
     print_json,
@@ -77,13 +79,11 @@ def schema(
 @rule_argument
 @option("--count", "-n", type=click.IntRange(min=1, max=10_000), default=10)
 @_dataset_option
-@state_option
-@server_option
+@with_service
 @json_option
-def peek(rule: str, count: int, name: str, state: Path, server: str, as_json: bool) -> None:
+def peek(rule: str, count: int, name: str, service: AnyService, as_json: bool) -> None:
     """Show the newest rows that a rule has written."""
-    with service_at(state, server) as service:
-        rows = service.peek(rule, count, dataset=name)
+    rows = service.peek(rule, count, dataset=name)
     if as_json:
         return print_json(rows)
     for row in rows:

@@ -1,20 +1,18 @@
 """`ruleweir dead`."""
 
 import sys
-from pathlib import Path
 
 import click
 
-from ruleweir.cli.group import Group
+from ruleweir.cli.group import CommandGroup
 from ruleweir.cli.options import (
+    AnyService,
     cursor_option,
     json_option,
     limit_option,
     option,
     rule_argument,
-    server_option,
-    service_at,
-    state_option,
+    with_service,
 )
 from ruleweir.cli.output import (
     plural,
@@ -24,11 +22,11 @@ from ruleweir.cli.output import (
     progress_bar,
     short_time,
 )
-from ruleweir.cli.runs import KEPT
+from ruleweir.cli.runs import REQUEST_IS_KEPT
 from ruleweir.errors import Refused
 from ruleweir.replies import LetterView
 
-group = Group(help="Look at, replay or purge dead letters.")
+group = CommandGroup(help="Look at, replay or purge dead letters.")
 
 _any_rule_argument = click.argument(
     "rule", required=False, metavar="[RULE]", help="Default: every rule."
@@ -53,15 +51,13 @@ def _refuser(letter: LetterView) -> str:
 @_run_option
 @cursor_option
 @limit_option(20)
-@state_option
-@server_option
+@with_service
 @json_option
 def list_letters(
-    rule: str | None, run: str, cursor: str, limit: int, state: Path, server: str, as_json: bool
+    rule: str | None, run: str, cursor: str, limit: int, service: AnyService, as_json: bool
 ) -> None:
     """List dead letters, oldest first."""
-    with service_at(state, server) as service:
-        page = service.dead_letters(rule, run=run, cursor=cursor, limit=limit)
+    page = service.dead_letters(rule, run=run, cursor=cursor, limit=limit)
     if as_json:
         return print_json(page)
     print_table(
@@ -83,51 +79,45 @@ def list_letters(
 
 @group.command()
 @click.argument("letter_id", type=click.IntRange(min=1, max=2**62), metavar="ID")
-@state_option
-@server_option
-def show(letter_id: int, state: Path, server: str) -> None:
+@with_service
+def show(letter_id: int, service: AnyService) -> None:
     """Print one dead letter whole, as JSON."""
-    with service_at(state, server) as service:
-        print_json(service.dead_letter(letter_id))
+    print_json(service.dead_letter(letter_id))
 
 
 @group.command()
 @_any_rule_argument
 @_run_option
 @_ids_option
-@state_option
-@server_option
-def export(rule: str | None, run: str, ids: tuple[int, ...], state: Path, server: str) -> None:
+@with_service
+def export(rule: str | None, run: str, ids: tuple[int, ...], service: AnyService) -> None:
     """Print dead letters as JSON lines, each with its body, properties and reason."""
-    with service_at(state, server) as service:
-        count = service.count_letters(rule, run=run, ids=ids).count
-        letters = service.iter_dead_letters(rule, run=run, ids=ids)
-        with progress_bar("Exporting", quiet=sys.stdout.isatty()) as advance:
-            for done, letter in enumerate(letters, 1):
-                print_json(letter, one_line=True)
-                advance(done, count)
+    count = service.count_letters(rule, run=run, ids=ids).count
+    letters = service.iter_dead_letters(rule, run=run, ids=ids)
+    with progress_bar("Exporting", quiet=sys.stdout.isatty()) as advance:
+        for done, letter in enumerate(letters, 1):
+            print_json(letter, one_line=True)
+            advance(done, count)
 
 
 @group.command()
 @rule_argument
 @_run_option
 @_ids_option
-@state_option
-@server_option
-def replay(rule: str, run: str, ids: tuple[int, ...], state: Path, server: str) -> None:
+@with_service
+def replay(rule: str, run: str, ids: tuple[int, ...], service: AnyService) -> None:
     """Send dead letters to the actions that have not finished with them, in the open window."""
-    with service_at(state, server) as service:
-        chosen = service.count_letters(rule, run=run, ids=ids)
-        receipt = service.replay(rule, run=run, ids=ids, last=chosen.last)
-        count, left, stalled, done = receipt.count, receipt.count, 0, False
-        with progress_bar("Replaying") as advance:
-            while not done and stalled < 10:
-                done, before = service.await_request(receipt.request, 1), left
-                left = service.count_letters(rule, run=run, ids=ids, last=chosen.last).count
-                stalled = stalled + 1 if left == before else 0
-                advance(count - left, count)
+    chosen = service.count_letters(rule, run=run, ids=ids)
+    receipt = service.replay(rule, run=run, ids=ids, last=chosen.last)
+    count, left, stalled, done = receipt.count, receipt.count, 0, False
+    with progress_bar("Replaying") as advance:
+        while not done and stalled < 10:
+            done, before = service.await_request(receipt.request, 1), left
+            left = service.count_letters(rule, run=run, ids=ids, last=chosen.last).count
+            stalled = stalled + 1 if left == before else 0
+            advance(count - left, count)
     if not done:
-        print(KEPT, file=sys.stderr)
+        print(REQUEST_IS_KEPT, file=sys.stderr)
     print(f"{plural(count - left, 'dead letter')} replayed, {left:,} left.")
 
 
@@ -136,19 +126,15 @@ def replay(rule: str, run: str, ids: tuple[int, ...], state: Path, server: str) 
 @_run_option
 @_ids_option
 @option("--yes", is_flag=True, help="Do not ask.")
-@state_option
-@server_option
-def purge(rule: str, run: str, ids: tuple[int, ...], yes: bool, state: Path, server: str) -> None:
+@with_service
+def purge(rule: str, run: str, ids: tuple[int, ...], yes: bool, service: AnyService) -> None:
     """Delete dead letters for good."""
-    with service_at(state, server) as service:
-        chosen = service.count_letters(rule, run=run, ids=ids)
-        count = chosen.count
-        if count and not yes:
-            if not sys.stdin.isatty():
-                raise Refused(
-                    f"this would delete {plural(count, 'dead letter')} for good. Add --yes."
-                )
-            click.confirm(f"Delete {plural(count, 'dead letter')} for good?", abort=True)
-        with progress_bar("Purging"):
-            purged = (count or ids) and service.purge(rule, run=run, ids=ids, last=chosen.last)
+    chosen = service.count_letters(rule, run=run, ids=ids)
+    count = chosen.count
+    if count and not yes:
+        if not sys.stdin.isatty():
+            raise Refused(f"this would delete {plural(count, 'dead letter')} for good. Add --yes.")
+        click.confirm(f"Delete {plural(count, 'dead letter')} for good?", abort=True)
+    with progress_bar("Purging"):
+        purged = (count or ids) and service.purge(rule, run=run, ids=ids, last=chosen.last)
     print(f"{plural(purged or 0, 'dead letter')} purged.")

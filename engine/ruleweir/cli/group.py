@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """As they were added, which puts related ones together."""
+        """List commands in the order that they were added, which keeps related ones together."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -7,14 +7,14 @@ import click
 
 from ruleweir.cli.options import (
     TIMED_OUT,
+    AnyService,
     broker_option,
     json_option,
     option,
     seconds_in,
-    server_option,
-    service_at,
     state_option,
     timeout_option,
+    with_service,
 )
 from ruleweir.cli.output import plural, print_json, print_table, short_time
 from ruleweir.errors import Refused
@@ -22,15 +22,13 @@ from ruleweir.errors import Refused
 
 @click.command()
 @option("--forget", default="", metavar="NODE", help="Give up on a lost node, and on its messages.")
-@state_option
-@server_option
+@with_service
 @json_option
-def nodes(forget: str, state: Path, server: str, as_json: bool) -> None:
+def nodes(forget: str, service: AnyService, as_json: bool) -> None:
     """List the nodes of the store, and how many messages each holds."""
-    with service_at(state, server) as service:
-        if forget:
-            service.forget_node(forget)
-        found = service.nodes()
+    if forget:
+        service.forget_node(forget)
+    found = service.nodes()
     if as_json:
         return print_json(found)
     return print_table(

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import click
 
@@ -15,13 +16,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+AnyService: TypeAlias = "Service | Client"
 
 TIMED_OUT = 124
 PATH = click.Path(path_type=Path)
 
 
 def option(*names: str, **settings: Any) -> Decorator:
-    """Its help names its variable, and its default unless that is blank."""
+    """Declare an option whose help shows its variable, and its default unless that is blank."""
     shown = bool(settings.get("default"))
     return click.option(*names, show_default=shown, show_envvar=True, **settings)
 
@@ -66,6 +68,9 @@ timeout_option = option(
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
 cursor_option = option("--cursor", default="", help="Where the last page ended.")
 rule_argument = click.argument("rule", help="The rule's name, in any case.")
+rule_or_run_argument = click.argument(
+    "name", metavar="RULE|RUN", help="A rule's name or a run's id."
+)
 
 
 def parsed(option: str, parse: Callable[[str], T], text: str) -> T:
@@ -84,8 +89,8 @@ def seconds_in(timeout: str) -> float | None:
     return parsed("--timeout", parse_duration, written) / 1000
 
 
-def service_at(state: Path, server: str) -> AbstractContextManager["Service | Client"]:
-    """The client has the service's methods, so a command is written once for both."""
+def service_at(state: Path, server: str) -> AbstractContextManager[AnyService]:
+    """Open the local service, or a client with the same methods, so commands serve both."""
     if server:
         from ruleweir.client import Client
 
@@ -93,3 +98,14 @@ def service_at(state: Path, server: str) -> AbstractContextManager["Service | Cl
     from ruleweir.service import open_service
 
     return open_service(state)
+
+
+def with_service(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --state and --server, and pass it the `service` that they lead to."""
+
+    @wraps(command)
+    def opened(state: Path, server: str, **arguments: Any) -> None:
+        with service_at(state, server) as service:
+            command(service=service, **arguments)
+
+    return state_option(server_option(opened))

@@ -1,18 +1,15 @@
 """`ruleweir report`."""
 
 import json
-from pathlib import Path
 
 import click
 
-from ruleweir.cli.group import Group
-from ruleweir.cli.options import option, server_option, service_at, state_option
+from ruleweir.cli.group import CommandGroup
+from ruleweir.cli.options import AnyService, option, with_service
 
-group = Group(help="Tell Ruleweir what an outside program did.")
+group = CommandGroup(help="Tell Ruleweir what an outside program did.")
 
-_id_option = option(
-    "--id", "report_id", default="", help="The same report with the same id counts once."
-)
+_id_option = option("--id", default="", help="The same report with the same id counts once.")
 
 
 @group.command()
@@ -23,31 +20,10 @@ _id_option = option(
 @option("--application", default="")
 @option("--version", default="")
 @option("--program-type", default="")
-@state_option
-@server_option
-def status(
-    program: str,
-    status: str,
-    report_id: str,
-    namespace: str,
-    application: str,
-    version: str,
-    program_type: str,
-    state: Path,
-    server: str,
-) -> None:
+@with_service
+def status(service: AnyService, program_type: str, **fields: str) -> None:
     """A program has reached a status."""
-    scope = {"namespace": namespace, "application": application, "version": version}
-    _send(
-        state,
-        server,
-        kind="status",
-        id=report_id,
-        program=program,
-        status=status,
-        programType=program_type,
-        **scope,
-    )
+    _send(service, kind="status", programType=program_type, **fields)
 
 
 @group.command()
@@ -56,31 +32,12 @@ def status(
 @option("--path", default="", help="Where it can be read.")
 @_id_option
 @option("--namespace", default="")
-@state_option
-@server_option
-def partition(
-    dataset: str,
-    partition: str,
-    path: str,
-    report_id: str,
-    namespace: str,
-    state: Path,
-    server: str,
-) -> None:
+@with_service
+def partition(service: AnyService, **fields: str) -> None:
     """A dataset has a new partition."""
-    _send(
-        state,
-        server,
-        kind="partition",
-        id=report_id,
-        dataset=dataset,
-        partition=partition,
-        path=path,
-        namespace=namespace,
-    )
+    _send(service, kind="partition", **fields)
 
 
-def _send(state: Path, server: str, **report: str) -> None:
-    with service_at(state, server) as service:
-        fresh = service.report(json.dumps(report).encode())
+def _send(service: AnyService, **report: str) -> None:
+    fresh = service.report(json.dumps(report).encode())
     print("Recorded." if fresh else "This report was recorded before, and counts once.")

@@ -10,14 +10,17 @@ import click
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.cli.options import (
     PATH,
+    AnyService,
     cursor_option,
     json_option,
     limit_option,
     option,
     rule_argument,
+    rule_or_run_argument,
     server_option,
     service_at,
     state_option,
+    with_service,
 )
 from ruleweir.cli.output import (
     print_json,
@@ -56,15 +59,13 @@ def apply(paths: tuple[Path, ...], state: Path, server: str, as_json: bool) -> N
 @option("--search", default="", help="Only those whose definition holds this text.")
 @cursor_option
 @limit_option(50)
-@state_option
-@server_option
+@with_service
 @json_option
 def list_rules(
-    status: str, search: str, cursor: str, limit: int, state: Path, server: str, as_json: bool
+    status: str, search: str, cursor: str, limit: int, service: AnyService, as_json: bool
 ) -> None:
     """List rules, with their schedule, last and next run, and health."""
-    with service_at(state, server) as service:
-        page = service.rules(status=status, search=search, cursor=cursor, limit=limit)
+    page = service.rules(status=status, search=search, cursor=cursor, limit=limit)
     if as_json:
         return print_json(page)
     print_table(
@@ -84,19 +85,17 @@ def list_rules(
 
 
 @click.command()
-@click.argument("name", metavar="RULE|RUN", help="A rule's name or a run's id.")
-@state_option
-@server_option
+@rule_or_run_argument
+@with_service
 @json_option
-def show(name: str, state: Path, server: str, as_json: bool) -> None:
+def show(name: str, service: AnyService, as_json: bool) -> None:
     """Show one rule with its definition, or one run with its stages."""
-    with service_at(state, server) as service:
-        with suppress(NotFound):
-            return print_json(service.run(name)) if as_json else print_run(service.run(name))
-        detail = service.rule(name)
+    with suppress(NotFound):
+        return print_json(service.run(name)) if as_json else print_run(service.run(name))
+    detail = service.rule(name)
     if as_json:
         return print_json(detail)
-    rule, books, last = detail.summary, detail.books, detail.summary.last_run
+    rule, counts, last = detail.summary, detail.books, detail.summary.last_run
     print_pairs(
         [
             ("Rule", f"{rule.name}, version {rule.version}"),
@@ -109,8 +108,8 @@ def show(name: str, state: Path, server: str, as_json: bool) -> None:
             ("Next run", rule.next_run),
             (
                 "Messages",
-                f"{books.received:,} received, {books.pending:,} pending"
-                if books.received
+                f"{counts.received:,} received, {counts.pending:,} pending"
+                if counts.received
                 else None,
             ),
             ("Problem", rule.problem),
@@ -122,34 +121,28 @@ def show(name: str, state: Path, server: str, as_json: bool) -> None:
 
 @click.command()
 @rule_argument
-@state_option
-@server_option
-def pause(rule: str, state: Path, server: str) -> None:
+@with_service
+def pause(rule: str, service: AnyService) -> None:
     """Stop a rule from consuming and firing. Its queue keeps collecting."""
-    with service_at(state, server) as service:
-        service.pause(rule)
+    service.pause(rule)
     print("Paused.")
 
 
 @click.command()
 @rule_argument
-@state_option
-@server_option
-def resume(rule: str, state: Path, server: str) -> None:
+@with_service
+def resume(rule: str, service: AnyService) -> None:
     """Undo a pause. The schedule is planned from now."""
-    with service_at(state, server) as service:
-        service.resume(rule)
+    service.resume(rule)
     print("Resumed.")
 
 
 @click.command()
 @rule_argument
-@state_option
-@server_option
-def archive(rule: str, state: Path, server: str) -> None:
+@with_service
+def archive(rule: str, service: AnyService) -> None:
     """Retire an applied rule. Its history stays, and what is running finishes."""
-    with service_at(state, server) as service:
-        service.archive(rule)
+    service.archive(rule)
     print("Archived.")
 
 
@@ -174,17 +167,15 @@ def delete(rule: str, state: Path, server: str) -> None:
 @click.command()
 @rule_argument
 @click.argument("to", metavar="NEW_NAME")
-@state_option
-@server_option
-def rename(rule: str, to: str, state: Path, server: str) -> None:
+@with_service
+def rename(rule: str, to: str, service: AnyService) -> None:
     """Rename an applied rule. It keeps its queue, messages, history and files."""
-    with service_at(state, server) as service:
-        renamed = service.rename(rule, to)
+    renamed = service.rename(rule, to)
     print(printable(f'Renamed to "{renamed.name}".'))
 
 
 def _delete_through_engine(rule: str, state: Path) -> "Deleted | None":
-    """Only the engine can ask the broker about the backlog. None if it cannot be reached."""
+    """Delete through the engine, which can count the backlog. Return None if it is down."""
     home = StateDirectory(state)
     if home.engine_is_up() and home.address():
         with suppress(Unavailable, Denied), service_at(state, home.address()) as client:
@@ -204,7 +195,7 @@ def _apply_here(paths: tuple[Path, ...], state: Path) -> list["Applied"]:
 
 
 def _apply_there(paths: tuple[Path, ...], state: Path, server: str) -> list["Applied"]:
-    """The engine checks them, since its actions and variables may not be ours."""
+    """Send the rules unchecked, since the engine's actions and variables may not be ours."""
     from ruleweir.client import Client
     from ruleweir.rules.files import documents_in
 

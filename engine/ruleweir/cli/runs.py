@@ -8,30 +8,27 @@ import click
 
 from ruleweir.cli.options import (
     TIMED_OUT,
+    AnyService,
     cursor_option,
     json_option,
     limit_option,
     option,
     rule_argument,
+    rule_or_run_argument,
     seconds_in,
     server_option,
     service_at,
     state_option,
     timeout_option,
+    with_service,
 )
 from ruleweir.cli.output import plural, print_json, print_more, print_pairs, print_table, short_time
 
 if TYPE_CHECKING:
-    from ruleweir.client import Client
     from ruleweir.replies import Receipt, RunView
-    from ruleweir.service import Service
 
-KEPT = "The engine is down or busy. The request is kept until it can act."
-_PATIENCE = 10
-
-_rule_or_run_argument = click.argument(
-    "name", metavar="RULE|RUN", help="A rule's name or a run's id."
-)
+REQUEST_IS_KEPT = "The engine is down or busy. The request is kept until it can act."
+_CONFIRM_SECONDS = 10
 
 
 @click.command()
@@ -39,29 +36,21 @@ _rule_or_run_argument = click.argument(
 @option("--status", default="", help="Only the runs with this status.")
 @cursor_option
 @limit_option(20)
-@state_option
-@server_option
+@with_service
 @json_option
 def history(
-    rule: str | None, status: str, cursor: str, limit: int, state: Path, server: str, as_json: bool
+    rule: str | None, status: str, cursor: str, limit: int, service: AnyService, as_json: bool
 ) -> None:
     """List runs, newest first, with why any was skipped or waits."""
-    with service_at(state, server) as service:
-        page = service.history(rule, status=status, cursor=cursor, limit=limit)
+    page = service.history(rule, status=status, cursor=cursor, limit=limit)
     if as_json:
         return print_json(page)
     print_table(
         ["RUN", "RULE", "FOR (UTC)", "CAUSE", "STATUS", "MESSAGES", "RESULT"],
         (
             [
-                *(
-                    run.id,
-                    run.rule,
-                    short_time(run.logical_time),
-                    run.cause,
-                    run.status,
-                    run.messages,
-                ),
+                *(run.id, run.rule, short_time(run.logical_time)),
+                *(run.cause, run.status, run.messages),
                 (run.reason or "".join(stage.result for stage in run.stages[-1:]))[:200],
             ]
             for run in page.items
@@ -97,61 +86,48 @@ def trigger(
 @option("--from", "first", required=True, metavar="TIME", help="Included.")
 @option("--to", "last", required=True, metavar="TIME", help="Included.")
 @option("--rerun", is_flag=True, help="Also the ticks that have a run.")
-@state_option
-@server_option
-def backfill(rule: str, first: str, last: str, rerun: bool, state: Path, server: str) -> None:
+@with_service
+def backfill(rule: str, first: str, last: str, rerun: bool, service: AnyService) -> None:
     """Make a run for each past tick in a stretch of time, oldest first."""
-    with service_at(state, server) as service:
-        receipt = service.backfill(rule, first, last, rerun=rerun)
-        _confirm(service, receipt)
-    runs, covered = receipt.count, receipt.covered
-    left_out = f" {plural(covered, 'tick')} had a run already: --rerun repeats those." * bool(
-        covered
-    )
-    print(f"{plural(runs, 'run')} queued.{left_out}")
+    receipt = service.backfill(rule, first, last, rerun=rerun)
+    _confirm(service, receipt)
+    left_out = f" {plural(receipt.covered, 'tick')} had a run already: --rerun repeats those."
+    print(f"{plural(receipt.count, 'run')} queued.{left_out if receipt.covered else ''}")
 
 
 @click.command()
 @rule_argument
-@state_option
-@server_option
-def flush(rule: str, state: Path, server: str) -> None:
+@with_service
+def flush(rule: str, service: AnyService) -> None:
     """Close a rule's open window now."""
-    with service_at(state, server) as service:
-        _confirm(service, service.flush(rule), "The window is closed.")
+    _confirm(service, service.flush(rule), "The window is closed.")
 
 
 @click.command()
-@_rule_or_run_argument
+@rule_or_run_argument
 @timeout_option
-@state_option
-@server_option
+@with_service
 @json_option
-def wait(name: str, timeout: str, state: Path, server: str, as_json: bool) -> None:
+def wait(name: str, timeout: str, service: AnyService, as_json: bool) -> None:
     """Wait for a run, or a rule's present or next run, to end. Exit with 0 only if it completed."""
-    with service_at(state, server) as service:
-        _finish(service.wait(name, seconds_in(timeout)), as_json)
+    _finish(service.wait(name, seconds_in(timeout)), as_json)
 
 
 @click.command()
 @click.argument("run", metavar="RUN")
-@state_option
-@server_option
-def cancel(run: str, state: Path, server: str) -> None:
+@with_service
+def cancel(run: str, service: AnyService) -> None:
     """End a run that waits or is going. Its messages are parked, never lost."""
-    with service_at(state, server) as service:
-        if _confirm(service, service.cancel(run)):
-            print(f"The run is {service.run(run).status}.")
+    if _confirm(service, service.cancel(run)):
+        print(f"The run is {service.run(run).status}.")
 
 
 @click.command()
-@_rule_or_run_argument
-@state_option
-@server_option
-def retry(name: str, state: Path, server: str) -> None:
+@rule_or_run_argument
+@with_service
+def retry(name: str, service: AnyService) -> None:
     """Run a parked batch again, or all of a rule's."""
-    with service_at(state, server) as service:
-        _confirm(service, service.retry(name), "Running again.")
+    _confirm(service, service.retry(name), "Running again.")
 
 
 def print_run(run: "RunView") -> None:
@@ -185,9 +161,9 @@ def _payload(written: str) -> Any:
         return parse_json(file.read(LARGEST_FILE + 1), written[1:])
 
 
-def _confirm(service: "Service | Client", receipt: "Receipt", text: str = "") -> bool:
-    if not (done := receipt.done or service.await_request(receipt.request, _PATIENCE)):
-        print(KEPT, file=sys.stderr)
+def _confirm(service: AnyService, receipt: "Receipt", text: str = "") -> bool:
+    if not (done := receipt.done or service.await_request(receipt.request, _CONFIRM_SECONDS)):
+        print(REQUEST_IS_KEPT, file=sys.stderr)
     elif text:
         print(text)
     return done

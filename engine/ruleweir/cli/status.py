@@ -1,32 +1,28 @@
 """`ruleweir status`."""
 
-from pathlib import Path
-
 import click
 
 from ruleweir.cli.notices import print_notice
-from ruleweir.cli.options import json_option, server_option, service_at, state_option
+from ruleweir.cli.options import AnyService, json_option, with_service
 from ruleweir.cli.output import print_json, print_table, printable
 
-_BOOKS = ("received", "done", "filtered", "duplicates", "dead_letters", "pending")
+_COUNTS = ("received", "done", "filtered", "duplicates", "dead_letters", "pending")
 
 
 @click.command()
-@state_option
-@server_option
+@with_service
 @json_option
-def status(state: Path, server: str, as_json: bool) -> None:
-    """Show each rule's state and books, whether or not the engine is up."""
-    with service_at(state, server) as service:
-        statuses = list(service.statuses())
-        if as_json:
-            print_json(statuses)
-            return
-        overview = service.overview()
+def status(service: AnyService, as_json: bool) -> None:
+    """Show each rule's state and message counts, whether or not the engine is up."""
+    statuses = list(service.statuses())
+    if as_json:
+        print_json(statuses)
+        return
+    overview = service.overview()
     faults = overview.refused_files
     print_table(
-        ["RULE", "STATUS", *(name.replace("_", " ").upper() for name in _BOOKS)],
-        ([rule.name, rule.status, *(getattr(rule, name) for name in _BOOKS)] for rule in statuses),
+        ["RULE", "STATUS", *(name.replace("_", " ").upper() for name in _COUNTS)],
+        ([rule.name, rule.status, *(getattr(rule, name) for name in _COUNTS)] for rule in statuses),
     )
     notes = [f"{rule.name}: {rule.problem}" for rule in statuses if rule.problem]
     notes += [
