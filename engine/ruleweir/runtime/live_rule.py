@@ -289,7 +289,9 @@ class LiveRule:
 
     def _start_intake(self, admission: Admission, batcher: Batcher) -> None:
         if self._intake is None and (wanted := self._subscription()):
-            pressure = BackPressure(self._services, self.stored.key, admission.spool, batcher)
+            pressure = BackPressure(
+                self._services, self.stored.key, admission.spool, batcher.parked_bytes
+            )
             self._intake = Intake(admission, self._health, wanted, pressure, batcher.wake)
 
     def _converge_caretaker(self, *, wanted: bool) -> None:

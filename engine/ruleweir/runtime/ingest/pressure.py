@@ -1,7 +1,8 @@
 """Whether a rule has room for more messages."""
 
+from collections.abc import Callable
+
 from ruleweir.model.ports import Spool
-from ruleweir.runtime.batching.batcher import Batcher
 from ruleweir.runtime.services import Services
 
 DISK_FULL = "the state directory's disk is full, so messages wait in the queue"
@@ -10,9 +11,11 @@ DISK_FULL = "the state directory's disk is full, so messages wait in the queue"
 class BackPressure:
     """Dead letters and parked batches have a limit of their own, so they never crowd the spool."""
 
-    def __init__(self, services: Services, rule: str, spool: Spool, batcher: Batcher) -> None:
+    def __init__(
+        self, services: Services, rule: str, spool: Spool, parked: Callable[[], int]
+    ) -> None:
         self._services, self._rule = services, rule
-        self._spool, self._batcher = spool, batcher
+        self._spool, self._parked_bytes = spool, parked
         self._dead_bytes, self._changes_seen = 0, -1
 
     async def refresh(self, *, always: bool = False) -> None:
@@ -24,7 +27,7 @@ class BackPressure:
 
     def excess(self, share: float) -> str | None:
         """What has reached that share of its limit, in plain words."""
-        services, parked = self._services, self._batcher.parked_bytes()
+        services, parked = self._services, self._parked_bytes()
         if self._spool.disk_is_full():
             return DISK_FULL
         if self._spool.size - parked >= share * services.spool_limit:

@@ -18,10 +18,10 @@ from ruleweir.model import Change, Counters, Run, RunStatus, Stage
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.files import faults_of
 from ruleweir.runtime.batching.spooled_batch import DeadLetters
-from ruleweir.runtime.ingest.replay import finished_with, refusal_note
 from ruleweir.runtime.runs.attempt import shorten
 from ruleweir.runtime.runs.contexts import context_for
 from ruleweir.runtime.runs.failover import fail_over
+from ruleweir.runtime.runs.replayed import finished_with, refusal_note
 from ruleweir.runtime.runs.run_order import RunSlot
 from ruleweir.runtime.runs.step import Step, perform
 from ruleweir.runtime.services import pause
