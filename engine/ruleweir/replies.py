@@ -1,4 +1,4 @@
-"""What the service answers, and so the API, the clients and `--json`. Times are ISO 8601 in UTC."""
+"""The replies of the service, the API, the clients and `--json`. Times are ISO 8601 in UTC."""
 
 from typing import Any, Generic, Literal, TypeVar
 
@@ -11,7 +11,7 @@ RuleKind = Literal["window", "trigger"]
 
 
 class Page(Struct, Generic[T]):
-    """Pass `next_cursor` as `cursor` for the next page. It is null on the last."""
+    """One page of a list. Pass `next_cursor` as `cursor` for the next. It is null on the last."""
 
     items: list[T]
     next_cursor: str | None
@@ -31,7 +31,7 @@ class NoticeView(Struct, frozen=True):
 
 
 class RuleStatus(Struct, frozen=True):
-    """A rule's books: received = done + filtered + duplicates + dead_letters + pending."""
+    """A rule's counts: received = done + filtered + duplicates + dead_letters + pending."""
 
     name: str
     status: str
@@ -104,7 +104,7 @@ class RuleSummary(Struct, frozen=True):
     window: WindowView | None
     """None if it has no input."""
     has_dead_letters: bool
-    """The books also count those that were purged."""
+    """Whether any are stored now. The count in `books` also includes those that were purged."""
     queued: int | None = None
     """How many messages lately waited at the broker. Only the API knows, from its second call."""
     key: str = ""
@@ -144,14 +144,14 @@ class FaultView(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True):
-    """With no faults, each rule's schedule in words, by its name."""
+    """The result of validation: the faults or, with none, each rule's schedule in words."""
 
     faults: list[FaultView]
     schedules: dict[str, str]
 
 
 class Forecast(Struct, frozen=True):
-    """The times are in the schedule's own zone."""
+    """A schedule's next times, in its own zone."""
 
     schedule: str
     timezone: str
@@ -164,15 +164,15 @@ class Receipt(Struct, frozen=True):
     request: int
     done: bool = False
     run: str = ""
-    """Of a trigger, the run that it makes."""
+    """For a trigger, the id of the run that it makes."""
     count: int = 0
-    """Of a backfill, how many runs. Of a replay, how many dead letters."""
+    """For a backfill, how many runs. For a replay, how many dead letters."""
     covered: int = 0
-    """Of a backfill, the ticks that were left out because they have a run."""
+    """For a backfill, how many ticks were left out because they have a run."""
 
 
 class Watch(Struct, frozen=True):
-    """The run once it has ended. Until then, ask again with the cursor."""
+    """A run once it has ended. Until then `run` is null, and the cursor serves to ask again."""
 
     run: RunView | None
     cursor: str
@@ -196,7 +196,7 @@ class LetterView(Struct, frozen=True):
 
 
 class LetterCount(Struct, frozen=True):
-    """Pass `last` on, to leave out the dead letters that come after this count."""
+    """A count of dead letters. Pass `last` on to leave out those that come after it."""
 
     count: int
     last: int
@@ -227,22 +227,22 @@ class NextDue(Struct, frozen=True):
 
 class Overview(Struct, frozen=True):
     time: str
-    """The store's."""
+    """The store's time."""
     next_due: NextDue | None
     rules: dict[str, int]
-    """How many have each status."""
+    """How many rules have each status."""
     troubled: list[RuleSummary]
     """Up to 20 rules that have a problem."""
     refused_files: dict[str, str]
     nodes: list[NodeView]
     notices: list[NoticeView] = []
-    """Those about the whole engine."""
+    """The notices about the whole engine."""
     noticed: list[RuleStatus] = []
     """Up to 20 rules that have a notice."""
 
 
 class Vertex(Struct, frozen=True):
-    """A program is an outside one, which reports."""
+    """A rule, a dataset, or an outside program that sends reports."""
 
     id: str
     kind: Literal["rule", "dataset", "program"]
@@ -274,9 +274,9 @@ class Rehearsal(Struct, frozen=True):
     books: RuleStatus
     runs: list[RunView]
     dead_letters: list[Rejection]
-    """The first 20."""
+    """The first 20 dead letters."""
     rows: list[dict[str, Any]]
-    """The first 20 of the first Parquet file."""
+    """The first 20 rows of the first Parquet file."""
 
 
 class Parameter(Struct, frozen=True):

@@ -61,7 +61,7 @@ async def _serve(listener: socket.socket, scratch: Path) -> None:
         while engine.supervisor.unready() and not engine.services.crash:
             await asyncio.sleep(0.05)
         engine.services.spawn(_trade(broker, scratch))
-        # Until the shop's head start is in the books, a console would chart it as one huge peak.
+        # Until the shop's head start is counted, a console would chart it as one huge peak.
         await asyncio.sleep(_SETTLE_SECONDS)
         service, home = engine.service, engine.service.state
         ticket = service.issue_ticket(service.grant_of(digest(home.token())))

@@ -55,7 +55,7 @@ def short_time(iso: str | None) -> str:
 
 
 def print_pairs(pairs: Iterable[tuple[str, object]]) -> None:
-    """Those that have a value."""
+    """Print aligned names and values, leaving out those with no value."""
     shown = [(name, value) for name, value in pairs if value not in (None, "")]
     width = max(len(name) for name, _ in shown) + 1
     for name, value in shown:
@@ -74,7 +74,7 @@ def print_row(row: dict[str, object], *, indent: str = "", width: int | None = N
 
 @contextmanager
 def progress_bar(label: str, *, quiet: bool = False) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, if that is a terminal. Call it with how many are done, and of how many."""
+    """Show a bar if standard error is a terminal. Yields a function of (done, total)."""
     if quiet or not sys.stderr.isatty():
         yield lambda done, total: None
         return

@@ -48,7 +48,7 @@ def keep_running(count: int, work: Callable[[Share], object]) -> None:
 
 
 def try_apart(work: Callable[[], object]) -> None:
-    """Do it in a process of its own, which takes all that it loads away with it.
+    """Do work in a child process, so that what it imports does not stay in our memory.
 
     A failure that is written for people is raised here. Any other is left for the caller to meet.
     """

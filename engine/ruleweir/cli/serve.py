@@ -52,7 +52,7 @@ def serve(
 
 
 def drain_node(state: Path, brokers: list[str], seconds: float | None) -> NodeBacklog:
-    """Returns what the node still holds."""
+    """Empty a node's spools, and return what it still holds."""
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
 
     async def main() -> NodeBacklog:

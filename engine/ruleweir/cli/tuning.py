@@ -16,7 +16,7 @@ _TRIM_SECONDS = 20
 
 
 def tune_process() -> None:
-    """Call it before any thread starts."""
+    """Set the process up for an engine. Call this before any thread starts."""
     # Each rule holds a socket and a spool file.
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -31,14 +31,14 @@ def tune_process() -> None:
 
 
 async def return_free_memory() -> None:
-    """malloc keeps what is freed, so the process would stay as large as its worst moment."""
+    """Keep handing freed memory back to the system, which malloc would otherwise hold on to."""
     while _GLIBC:
         await asyncio.sleep(_TRIM_SECONDS)
         await asyncio.to_thread(_GLIBC.malloc_trim, 0)
 
 
 def _tune_scheduling() -> None:
-    """A thread that is woken would push its waker off the core, only to wait for its GIL."""
+    """Stop a woken thread from pushing its waker off the core, only to wait for its GIL."""
     if sys.platform == "linux":
         with suppress(OSError):
             if os.sched_getscheduler(0) == os.SCHED_OTHER:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from ruleweir.core.policies import Launch, PassOver, Policy, Situation, Wait
+from ruleweir.core.policies import Launch, LaunchContext, PassOver, Policy, Wait
 from ruleweir.core.timetables.timetable import Once, Timetable
 from ruleweir.core.triggers import Leaf, Partitions, Trigger, is_met, leaves
 from ruleweir.model import Event, Run, RunInput, RunStatus, TriggerState, to_datetime
@@ -16,13 +16,15 @@ MISSED_AFTER = 60_000
 """A tick that the engine reaches later than this was missed, as if the engine had been down."""
 MOST_WAITING = 20_000
 _TICKS_AT_ONCE = 100
-_MADE_UP = ("catchUp", "backfill")
+_MADE_UP_CAUSES = ("catchUp", "backfill")
 
 
 @dataclass(frozen=True)
 class SchedulePlan:
+    """A validated schedule: its trigger, its policy, and what each run is given."""
+
     digest: str
-    """Of the trigger. While it stays the same, so does the rule's place in time."""
+    """A hash of the trigger. An edit that leaves it the same keeps the next tick and the hits."""
     trigger: Trigger
     policy: Policy
     given: RunInput
@@ -30,13 +32,19 @@ class SchedulePlan:
 
 @dataclass
 class Decisions:
-    """What must be recorded, together with the agenda's memory."""
+    """The new and changed runs that must be stored together with the trigger's state."""
 
     made: dict[str, Run] = field(default_factory=dict)
     changed: dict[str, Run] = field(default_factory=dict)
 
 
 class Agenda:
+    """Decides when one rule's runs are made and started. It does no I/O and reads no clock.
+
+    Call `follow` first, then `tick` at `wake_at` and `hear` for each event. After those, call
+    `review` to start the waiting runs, and store what `take_decisions` returns.
+    """
+
     def __init__(
         self,
         rule: str,
@@ -60,7 +68,7 @@ class Agenda:
     def follow(
         self, plan: SchedulePlan, version: int, changed_at: int, running_since: int, now: int
     ) -> None:
-        """Take up a running rule, perhaps edited or resumed since it was last seen."""
+        """Start following a running rule, which may have been edited or resumed meanwhile."""
         memory, since = self.memory, max(changed_at, running_since)
         resumed = running_since != memory.running_since
         if resumed or version != memory.version:
@@ -90,7 +98,7 @@ class Agenda:
                 self._skip(clock.ticks.at, None, reason, now, unique=False)
 
     def halt(self, reason: str, now: int) -> None:
-        """Drop what waits. Its partitions are kept, and still count."""
+        """Stop, and drop the waiting runs. Their partitions still count towards the next run."""
         memory = self.memory
         if memory.partly_met:
             run = self._make("event", memory.tick or now, now, RunInput())
@@ -103,7 +111,7 @@ class Agenda:
         self.plan, self._leaves, self._clocks, self._review_at = None, [], [], None
 
     def forget(self) -> None:
-        """The rule is deleted. One that takes its name begins afresh."""
+        """Reset the state of a deleted rule, so that one which takes its name begins afresh."""
         self.memory, self.gathered = TriggerState(last_tick=self.memory.last_tick), []
 
     def tick(self, now: int, up_since: int) -> None:
@@ -136,7 +144,7 @@ class Agenda:
             self._fire_if_met("event", event.at, now)
 
     def trigger(self, run_id: str, given: RunInput, now: int) -> None:
-        """A run at once, whatever the policies say. The schedule does not move."""
+        """Start a run at once, whatever the policies say. The schedule does not move."""
         self._launch(self._make("manual", now, now, given, run_id), now)
 
     def backfill(self, ticks: Sequence[int], now: int) -> None:
@@ -158,12 +166,12 @@ class Agenda:
         Returns whether the runs that are going should be ended to make way.
         """
         self._review_at, count = None, len(going)
-        backlog = any(run.cause in _MADE_UP for run in going)
+        backlog = any(run.cause in _MADE_UP_CAUSES for run in going)
         while self.waiting and self.plan:
             run = self.waiting[0]
-            backlog = backlog or run.cause in _MADE_UP
-            situation = Situation(now, run.created_at, count, self.memory.last_launch, backlog)
-            match self.plan.policy.judge(situation, backfill=run.cause == "backfill"):
+            backlog = backlog or run.cause in _MADE_UP_CAUSES
+            context = LaunchContext(now, run.created_at, count, self.memory.last_launch, backlog)
+            match self.plan.policy.judge(context, backfill=run.cause == "backfill"):
                 case Launch():
                     self._launch(self.waiting.popleft(), now)
                     count += 1
@@ -176,7 +184,7 @@ class Agenda:
                     self._pass_over(self.waiting.popleft(), RunStatus.REPLACED, reason, now)
                 case Wait(reason, until, replacing):
                     if reason != run.reason:
-                        self.waiting[0] = self._note(replace(run, reason=reason))
+                        self.waiting[0] = self._record(replace(run, reason=reason))
                     # One that has just been launched cannot be ended until the next review.
                     self._review_at = now if replacing and count > len(going) else until
                     return replacing
@@ -197,7 +205,7 @@ class Agenda:
 
     @property
     def is_spent(self) -> bool:
-        """It was to fire once, and has."""
+        """Whether the schedule was to fire only once, and has done so."""
         only = self.plan.trigger if self.plan else None
         once = isinstance(only, Timetable) and isinstance(only.ticks, Once)
         return once and self.memory.next_ticks == [None] and not self.waiting
@@ -223,7 +231,7 @@ class Agenda:
         self._plan_next(at, clock, tick)
 
     def _refund(self, now: int) -> None:
-        """A tick that made no run does not count towards `maxRuns`."""
+        """Take back a tick whose run never started, so that it does not count in `maxRuns`."""
         for at, clock in self._clocks:
             if clock.max_runs:
                 self.memory.runs[at] -= 1
@@ -278,7 +286,7 @@ class Agenda:
         self._decisions.made[run.id] = run
         return run
 
-    def _note(self, run: Run) -> Run:
+    def _record(self, run: Run) -> Run:
         decisions = self._decisions
         (decisions.made if run.id in decisions.made else decisions.changed)[run.id] = run
         return run
@@ -288,16 +296,16 @@ class Agenda:
             self._pass_over(run, RunStatus.SKIPPED, f"{MOST_WAITING:,} runs were waiting", now)
         else:
             reason = "it is behind runs that fired earlier" if self.waiting else ""
-            self.waiting.append(self._note(replace(run, reason=reason)))
+            self.waiting.append(self._record(replace(run, reason=reason)))
 
     def _launch(self, run: Run, now: int) -> None:
         self.memory.last_launch = now
-        self._note(replace(run, status=RunStatus.RUNNING, started_at=now, reason=""))
+        self._record(replace(run, status=RunStatus.RUNNING, started_at=now, reason=""))
 
     def _skip(
         self, first: int, last: int | None, reason: str, now: int, *, unique: bool = True
     ) -> None:
-        """One record for a stretch of ticks, which may be millions."""
+        """Record a stretch of skipped ticks as one run, since there may be millions."""
         run = self._make("tick", first, now, RunInput())
         if last is not None and last > first:
             run = replace(run, through=last)
@@ -306,7 +314,7 @@ class Agenda:
         self._pass_over(replace(run, tick=tick), RunStatus.SKIPPED, reason, now)
 
     def _pass_over(self, run: Run, status: RunStatus, reason: str, now: int) -> None:
-        self._note(
+        self._record(
             replace(
                 run, status=status, reason=reason, open=False, finished_at=now, given=RunInput()
             )
@@ -321,7 +329,7 @@ class Agenda:
             later = self.waiting[0]
             events = {event.key: event for event in (*partitions, *later.given.events)}
             given = replace(later.given, events=tuple(events.values()))
-            self.waiting[0] = self._note(replace(later, given=given))
+            self.waiting[0] = self._record(replace(later, given=given))
         else:
             self.gathered = partitions + self.gathered
 

@@ -12,11 +12,12 @@ from ruleweir.model import Share, Worker
 
 
 def serves(share: Share, rule: str, shard: int = 0) -> bool:
-    """A rule's shards go to different processes, as far as there are enough."""
+    """Whether a process handles this shard. A rule's shards are spread over the processes."""
     return share.of == 1 or (xxh3_64_intdigest(rule.encode()) + shard) % share.of == share.number
 
 
 def takers(rule: str, workers: Iterable[Worker]) -> list[Worker]:
+    """Return the workers that could take a rule's lease now."""
     return [
         worker
         for worker in workers
@@ -28,13 +29,13 @@ def takers(rule: str, workers: Iterable[Worker]) -> list[Worker]:
 
 
 def nodes_with(rule: str, workers: Sequence[Worker]) -> set[str]:
-    """Those that are up, less those that cannot load it."""
+    """Return the nodes that are up and can load a rule."""
     refusing = {worker.node for worker in workers if rule in worker.offer.refuses}
     return {worker.node for worker in workers} - refusing
 
 
 def favourite(rule: str, workers: Iterable[Worker]) -> Worker | None:
-    """A node that comes or goes moves only its own part of the rules."""
+    """Return the worker that should hold a rule's lease. Few change when a node comes or goes."""
     return max(
         takers(rule, workers),
         key=lambda worker: xxh3_64_intdigest(f"{worker.node} {rule}".encode()),

@@ -14,32 +14,38 @@ CatchUp = Literal["none", "one", "all"]
 
 @dataclass(frozen=True)
 class Launch:
-    pass
+    """The run may start now."""
 
 
 @dataclass(frozen=True)
 class Wait:
+    """The run stays queued, and is judged again later."""
+
     reason: str
     until: int | None = None
-    """With no time, until a run ends."""
+    """When to judge it again. With no time, that is when another run ends."""
     replacing: bool = False
-    """The runs that are going should be ended to make way."""
+    """Whether the runs in progress should be ended to make way."""
 
 
 @dataclass(frozen=True)
 class PassOver:
+    """The run never starts, and is recorded with this status."""
+
     status: RunStatus
     reason: str
 
 
 @dataclass(frozen=True)
-class Situation:
+class LaunchContext:
+    """What a policy knows about a rule when it judges one of its runs."""
+
     now: int
     fired_at: int
-    going: int
+    in_progress: int
     last_launch: int | None
     backlog: bool = False
-    """Ticks are being made up, and would only skip each other."""
+    """Whether missed ticks are being made up. Those runs wait where others would be skipped."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,8 @@ class Concurrency:
     most: int
     aborts: bool
 
-    def obstacle(self, situation: Situation) -> Wait | None:
-        if situation.going < self.most:
+    def obstacle(self, context: LaunchContext) -> Wait | None:
+        if context.in_progress < self.most:
             return None
         return Wait(f"the rule is at its limit of {self.most} at once")
 
@@ -58,8 +64,8 @@ class Delay:
     length: int
     aborts: bool = False
 
-    def obstacle(self, situation: Situation) -> Wait | None:
-        if situation.now >= (until := situation.fired_at + self.length):
+    def obstacle(self, context: LaunchContext) -> Wait | None:
+        if context.now >= (until := context.fired_at + self.length):
             return None
         return Wait(f"it is delayed by {format_duration(self.length)}", until)
 
@@ -68,19 +74,19 @@ class Delay:
 class TimeWindow:
     start: int
     end: int
-    """Seconds of the day."""
+    """Both ends are in seconds since midnight."""
     openings: WallClock
     aborts: bool
 
-    def obstacle(self, situation: Situation) -> Wait | None:
-        local = to_datetime(situation.now).astimezone(self.openings.zone)
+    def obstacle(self, context: LaunchContext) -> Wait | None:
+        local = to_datetime(context.now).astimezone(self.openings.zone)
         second = local.hour * 3600 + local.minute * 60 + local.second
         if (second - self.start) % 86_400 < (self.end - self.start) % 86_400:
             return None
         span = f"{words.clock(self.start)} to {words.clock(self.end)} {self.openings.zone.key}"
         # A clock change can also put the time inside the window, so look each quarter hour.
-        quarter = situation.now + 900_000 - situation.now % 900_000
-        opening = self.openings.next_after(situation.now, 0) or quarter
+        quarter = context.now + 900_000 - context.now % 900_000
+        opening = self.openings.next_after(context.now, 0) or quarter
         return Wait(f"the time is outside {span}", min(opening, quarter))
 
 
@@ -89,9 +95,9 @@ class SinceLastRun:
     length: int
     aborts: bool
 
-    def obstacle(self, situation: Situation) -> Wait | None:
-        last = situation.last_launch
-        if last is None or situation.now >= last + self.length:
+    def obstacle(self, context: LaunchContext) -> Wait | None:
+        last = context.last_launch
+        if last is None or context.now >= last + self.length:
             return None
         return Wait(
             f"the last run began under {format_duration(self.length)} ago", last + self.length
@@ -103,25 +109,27 @@ Constraint = Concurrency | Delay | TimeWindow | SinceLastRun
 
 @dataclass(frozen=True)
 class Policy:
+    """A schedule's settings for overlapping runs, missed ticks and constraints."""
+
     overlap: Overlap
     catch_up: CatchUp = "one"
     max_catch_up: int = 1000
     constraints: tuple[Constraint, ...] = ()
     timeout: int = 86_400_000
 
-    def judge(self, situation: Situation, *, backfill: bool = False) -> Launch | Wait | PassOver:
-        """Constraints that wait come first. Those that abort judge the moment of launch."""
+    def judge(self, context: LaunchContext, *, backfill: bool = False) -> Launch | Wait | PassOver:
+        """Decide a run's fate. Constraints that abort count only once none makes it wait."""
         waits: list[Wait] = []
         aborts: list[Wait] = []
         for constraint in self.constraints:
-            paces = isinstance(constraint, Concurrency) and situation.backlog
-            if (paces or not backfill) and (wait := constraint.obstacle(situation)):
-                if paces:
+            limits_backlog = isinstance(constraint, Concurrency) and context.backlog
+            if (limits_backlog or not backfill) and (wait := constraint.obstacle(context)):
+                if limits_backlog:
                     return wait
                 (aborts if constraint.aborts else waits).append(wait)
         if waits:
-            expiry = situation.fired_at + self.timeout
-            if situation.now >= expiry:
+            expiry = context.fired_at + self.timeout
+            if context.now >= expiry:
                 waited = format_duration(self.timeout)
                 return PassOver(
                     RunStatus.DROPPED, f"after its timeout of {waited}, {waits[0].reason}"
@@ -129,9 +137,9 @@ class Policy:
             return Wait(waits[0].reason, min(waits[0].until or expiry, expiry))
         if aborts:
             return PassOver(RunStatus.ABORTED, aborts[0].reason)
-        if not situation.going or self.overlap == "allow":
+        if not context.in_progress or self.overlap == "allow":
             return Launch()
-        if self.overlap == "queue" or situation.backlog:
+        if self.overlap == "queue" or context.backlog:
             return Wait("the run before it is still going")
         if self.overlap == "replace":
             return Wait("the run before it is being replaced", replacing=True)

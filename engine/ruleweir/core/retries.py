@@ -32,6 +32,7 @@ class Attempts:
         self._charged = 0
 
     def failed(self, error: Exception, *, retries: int, has_batch: bool) -> Retry | GiveUp:
+        """Decide whether to try again. An outage uses up no retries if the run has messages."""
         self.failures += 1
         outage = isinstance(error, Unavailable)
         if not (outage and has_batch):

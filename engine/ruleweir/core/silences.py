@@ -8,7 +8,7 @@ MOST_KEYS = 100_000
 
 
 class Silences:
-    """A key is forgotten when its silence is reported, so each silence is reported once."""
+    """When each key was last heard. A reported key is forgotten, so it is reported only once."""
 
     def __init__(self, last_heard: Mapping[str, int]) -> None:
         self._heard = OrderedDict(sorted(last_heard.items(), key=lambda pair: pair[1]))
@@ -25,7 +25,7 @@ class Silences:
         return next(iter(self._heard.values()), None)
 
     def take_silent(self, since: int) -> dict[str, int]:
-        """The keys that were last heard at or before that moment, and when."""
+        """Remove the keys last heard at or before that moment, and return them with that time."""
         silent = dict(takewhile(lambda pair: pair[1] <= since, self._heard.items()))
         for key in silent:
             del self._heard[key]

@@ -1,15 +1,15 @@
-"""Which of a rule's actions a run still owes, even if the rule was edited meanwhile.
+"""Which of a rule's actions a run has yet to do, even if the rule was edited meanwhile.
 
-A record of finished work stands for the action with the same text. If an edit has changed that
-text, it stands for the action only where no other can be meant. When in doubt, an action is owed.
+A record of finished work is matched to the action with the same text. If an edit has changed that
+text, it is matched only where no other action can be meant. When in doubt, the action runs again.
 """
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
 
-class Named(Protocol):
-    """One of a rule's actions."""
+class ActionIdentity(Protocol):
+    """The hashes by which one of a rule's actions is recognised."""
 
     @property
     def type(self) -> str: ...
@@ -27,7 +27,7 @@ class Named(Protocol):
         """A hash of the keys that choose and shape what it gets."""
 
 
-class Record(Protocol):
+class FinishedWork(Protocol):
     """What is kept of an action that has done its work."""
 
     @property
@@ -37,25 +37,25 @@ class Record(Protocol):
     def likeness(self) -> str: ...
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=FinishedWork)
 
 
-def likeness(actions: Sequence[Named], at: int) -> str:
-    """What an action is known by once its text has changed. Empty if another looks the same."""
+def likeness(actions: Sequence[ActionIdentity], at: int) -> str:
+    """Return a key that finds an action after an edit. It is empty if another looks the same."""
     action = actions[at]
-    kin = [one for one in actions if one.type == action.type]
-    if not action.destination or sum(one.destination == action.destination for one in kin) > 1:
+    peers = [one for one in actions if one.type == action.type]
+    if not action.destination or sum(one.destination == action.destination for one in peers) > 1:
         return ""
-    return _likeness(action, len(kin))
+    return _likeness(action, len(peers))
 
 
-def _likeness(action: Named, kin: int) -> str:
-    """`kin` is how many actions of its type the rule had. An only one may change its selection."""
-    return f"{action.destination}:{kin}:{action.selection}" if kin > 1 else action.destination
+def _likeness(action: ActionIdentity, peers: int) -> str:
+    """Build that key. The selection counts only if the rule had several actions of this type."""
+    return f"{action.destination}:{peers}:{action.selection}" if peers > 1 else action.destination
 
 
-def matched(actions: Sequence[Named], records: Sequence[R]) -> list[R | None]:
-    """For each action the record that stands for it, or None if the action is owed."""
+def matched(actions: Sequence[ActionIdentity], records: Sequence[R]) -> list[R | None]:
+    """Return the record of each action, or None for one that has yet to run."""
     if [one.digest for one in actions[: len(records)]] == [one.digest for one in records]:
         return [*records, *[None] * (len(actions) - len(records))]
     found: list[R | None] = [None] * len(actions)
@@ -77,22 +77,25 @@ def matched(actions: Sequence[Named], records: Sequence[R]) -> list[R | None]:
     return found
 
 
-def _likenesses(actions: Sequence[Named], at: int) -> set[str]:
-    """A rule may gain actions of a type. If it has lost one, that may be the one that was done."""
+def _likenesses(actions: Sequence[ActionIdentity], at: int) -> set[str]:
+    """Return the keys that an action may have had before the rule gained others of its type.
+
+    Keys from when there were more are left out, since the finished one may be the one removed.
+    """
     action = actions[at]
-    kin = sum(one.type == action.type for one in actions)
-    return {_likeness(action, n) for n in range(1, kin + 1)} if action.destination else set()
+    peers = sum(one.type == action.type for one in actions)
+    return {_likeness(action, n) for n in range(1, peers + 1)} if action.destination else set()
 
 
-def owed(actions: Sequence[Named], records: Sequence[Record]) -> list[int]:
-    """The positions of the actions that no record stands for."""
+def owed(actions: Sequence[ActionIdentity], records: Sequence[FinishedWork]) -> list[int]:
+    """Return the positions of the actions that have yet to run."""
     return [at for at, record in enumerate(matched(actions, records)) if record is None]
 
 
 def with_numbers(
     ranges: Iterable[tuple[int, int]], numbers: Iterable[int]
 ) -> tuple[tuple[int, int], ...]:
-    """Half-open ranges with more numbers added, merged where they touch."""
+    """Add numbers to half-open ranges, and merge the ranges that touch."""
     merged: list[tuple[int, int]] = []
     for start, end in sorted([*ranges, *((number, number + 1) for number in numbers)]):
         if merged and start <= merged[-1][1]:

@@ -42,7 +42,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Absence:
-    """It hears the events that the rule's own watch raises."""
+    """A trigger on the events that a rule raises when its own input falls silent."""
 
     subject: Subject
     words: str
@@ -57,6 +57,8 @@ class Absence:
 
 @dataclass(frozen=True)
 class Combination:
+    """A trigger that fires when all, or any, of its parts have."""
+
     needs_all: bool
     parts: tuple["Trigger", ...]
 
@@ -73,13 +75,14 @@ Trigger = Leaf | Combination
 
 
 def leaves(trigger: Trigger) -> list[Leaf]:
+    """Return the single triggers inside a trigger, in the order that they were written."""
     if isinstance(trigger, Combination):
         return [leaf for part in trigger.parts for leaf in leaves(part)]
     return [trigger]
 
 
 def is_met(trigger: Trigger, counts: Iterator[int]) -> bool:
-    """`counts` says how often each leaf has been hit, in the order of `leaves`."""
+    """Whether a trigger fires, given how often each of its `leaves` has been hit."""
     if isinstance(trigger, Combination):
         met = [is_met(part, counts) for part in trigger.parts]
         return all(met) if trigger.needs_all else any(met)
@@ -89,7 +92,7 @@ def is_met(trigger: Trigger, counts: Iterator[int]) -> bool:
 def find_ring(
     hears: Mapping[str, Sequence[Subject]], says: Mapping[str, Sequence[Subject]]
 ) -> list[str]:
-    """Rules that would trigger each other for ever, the first one again at the end; or none."""
+    """Return a cycle of rules that would trigger each other, with the first repeated last."""
     speakers: dict[tuple[str, str], list[tuple[str, Subject]]] = {}
     for rule, subjects in says.items():
         for subject in subjects:

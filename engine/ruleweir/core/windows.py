@@ -25,6 +25,8 @@ class WindowPolicy:
 
 @dataclass(frozen=True)
 class Cut:
+    """A window that has closed: the range of messages that becomes a batch."""
+
     first: int
     messages: int
     closed_at: int
@@ -32,7 +34,11 @@ class Cut:
 
 
 class Window:
-    """Takes arrivals in order and gives out batches. It holds totals, never messages."""
+    """The open window of a spool. It holds totals, never messages.
+
+    Call `add` with arrivals in their order, then `cut` until it returns None. Call `cut` again
+    after more arrivals, after `flush`, and at the `deadline`.
+    """
 
     def __init__(self, policy: WindowPolicy, first: int) -> None:
         self.policy = policy

@@ -9,8 +9,8 @@ from yarl import URL
 
 from ruleweir.adapters.rabbitmq.probe import BrokerProbe
 from ruleweir.doctor.disk import check_disk
-from ruleweir.doctor.findings import Examiner, Finding, in_thread
-from ruleweir.doctor.inventory import Inventory
+from ruleweir.doctor.findings import CheckRunner, Finding, in_thread
+from ruleweir.doctor.inventory import RuleInventory
 from ruleweir.doctor.queues import count_unread
 from ruleweir.doctor.targets import check_target, targets_of
 from ruleweir.model import Topology
@@ -24,7 +24,7 @@ _TARGET_DOWN = "Check that it is up, and that the rule has its address right."
 
 @dataclass(frozen=True)
 class Setup:
-    """What `ruleweir run` would be given."""
+    """The options that `ruleweir run` would be given."""
 
     rules: Path | None
     """With None, the stored rules are checked."""
@@ -37,43 +37,43 @@ class Setup:
 
 
 async def examine(setup: Setup, seconds: float) -> list[Finding]:
-    """Each check has `seconds`. One that hangs is left behind in its thread."""
-    ask, inventory = Examiner(seconds).ask, Inventory()
+    """Run every check, giving each `seconds`. One that hangs is left behind in its thread."""
+    run, inventory = CheckRunner(seconds).run, RuleInventory()
     probes = [BrokerProbe(url) for url in setup.brokers]
     disk, store, *logins = await asyncio.gather(
-        ask("disk", lambda: in_thread(check_disk, setup.state, setup.least_free), _DISK_DOWN),
-        ask(
+        run("disk", lambda: in_thread(check_disk, setup.state, setup.least_free), _DISK_DOWN),
+        run(
             "store", lambda: in_thread(inventory.open_store, setup.state, setup.store), _STORE_DOWN
         ),
-        *(ask("broker", probe.log_in, _BROKER_DOWN) for probe in probes),
+        *(run("broker", probe.log_in, _BROKER_DOWN) for probe in probes),
     )
     findings = [disk, store, *logins]
     if setup.rules or store.ok:
         findings += [
-            await ask("rules", lambda: in_thread(inventory.load_rules, setup.rules), _DISK_DOWN),
+            await run("rules", lambda: in_thread(inventory.load_rules, setup.rules), _DISK_DOWN),
             *(Finding("rules", False, fault) for fault in inventory.faults),
         ]
     # Permissions and alarms hold for a whole cluster, so one node can speak for it.
     working = [probe for probe, login in zip(probes, logins, strict=True) if login.ok]
     broker, checks = (working or probes)[0], []
     if working:
-        checks.append(ask("alarms", broker.check_alarms, _BROKER_DOWN))
+        checks.append(run("alarms", broker.check_alarms, _BROKER_DOWN))
         if inventory.unread:
             url = setup.brokers[probes.index(broker)]
             unread = partial(count_unread, url, inventory.unread, inventory.notices)
-            checks.append(ask("queues", unread, _BROKER_DOWN))
+            checks.append(run("queues", unread, _BROKER_DOWN))
         if setup.events_exchange:
             events = partial(broker.check_exchange, setup.events_exchange)
-            checks.append(ask("events", events, _BROKER_DOWN))
+            checks.append(run("events", events, _BROKER_DOWN))
         if setup.reports_queue:
             reports = partial(broker.check_input, Topology(setup.reports_queue, "quorum"))
-            checks.append(ask("reports", reports, _BROKER_DOWN))
+            checks.append(run("reports", reports, _BROKER_DOWN))
         checks += [
-            ask("input", partial(broker.check_input, topology), _BROKER_DOWN, names)
+            run("input", partial(broker.check_input, topology), _BROKER_DOWN, names)
             for topology, names in _inputs_of(inventory.rules)
         ]
     checks += [
-        ask(spec.type, partial(check_target, spec, names[0], broker), _TARGET_DOWN, names)
+        run(spec.type, partial(check_target, spec, names[0], broker), _TARGET_DOWN, names)
         for spec, names in targets_of(inventory.rules)
     ]
     findings += [*await asyncio.gather(*checks), *inventory.notices]

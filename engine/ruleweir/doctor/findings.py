@@ -16,27 +16,29 @@ _AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check."""
+
     check: str
     """What was looked at: a part of the setup, or an action's type."""
     ok: bool
     text: str
     """What works; or what does not, and the fix."""
     rules: Sequence[str] = ()
-    """Those that depend on it."""
+    """The names of the rules that depend on what was checked."""
 
 
-class Examiner:
+class CheckRunner:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def ask(
+    async def run(
         self, name: str, check: Callable[[], Awaitable[str]], fix: str, rules: Sequence[str] = ()
     ) -> Finding:
-        """A refusal names its own fix. `fix` is for an outage, and for an error nobody foresaw."""
+        """Run a check. `fix` is added to an outage or unforeseen error, which has no advice."""
         limit = None
         try:
-            async with self._turns, asyncio.timeout(self._seconds) as limit:
+            async with self._slots, asyncio.timeout(self._seconds) as limit:
                 return Finding(name, True, mask(await check()), rules)
         except Exception as error:
             text = describe(error)
@@ -48,7 +50,7 @@ class Examiner:
 
 
 def in_thread(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-    """In a thread of its own, since calls that hang would use up a pool."""
+    """Call a function in a thread of its own, since calls that hang would use up a pool."""
     call: Future[T] = Future()
     call.set_running_or_notify_cancel()
 

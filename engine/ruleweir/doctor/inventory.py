@@ -14,13 +14,15 @@ from ruleweir.rules.rule import Rule
 from ruleweir.service import Service, open_service
 
 
-class Inventory:
+class RuleInventory:
+    """What `doctor` learns about the rules. Call `open_store` first, and then `load_rules`."""
+
     def __init__(self) -> None:
         self.rules: list[Rule] = []
         self.faults: list[str] = []
-        """An unset variable is one: the checks need the engine's environment."""
+        """Faults in rules. An unset variable is one, since checks need the engine's environment."""
         self.notices: list[Finding] = []
-        """They pass, since a notice stops no rule."""
+        """The notices, as findings that pass, since a notice stops no rule."""
         self.unread: dict[str, str] = {}
         """The queues that no rule reads, each with the name of the rule that left it."""
         self._stored: list[StoredRule] = []

@@ -35,7 +35,7 @@ class _Span(NamedTuple):
 
 
 class Echoes:
-    """Some secrets, ready to be found. It never changes, so threads can share it."""
+    """A finder for the spellings of some secrets. It never changes, so threads can share it."""
 
     def __init__(self, secrets: Sequence[Secret]) -> None:
         self._by_head: dict[str, list[Secret]] = {}
@@ -81,7 +81,7 @@ class Echoes:
 
 
 def _spellings(value: str) -> set[str]:
-    """All but those with escapes, of which there are too many to list."""
+    """Return a value's spellings, except those with escapes, which are too many to list."""
     raw = value.encode(errors="surrogateescape")
     found = {value, value.replace(" ", "+"), raw.hex(), raw.hex().upper()}
     for before in range(3):

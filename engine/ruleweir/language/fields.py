@@ -43,7 +43,7 @@ def choice(noun: str, *names: str, synonyms: Mapping[str, str] | None = None) ->
 
 
 def parse_duration(value: object) -> int:
-    """Milliseconds."""
+    """Read a duration, and return it in milliseconds."""
     text = fold(str(value))
     parts = _AMOUNT.findall(text) if len(text) < 100 else []
     if not parts or _AMOUNT.sub("", text) or any(unit not in _MILLIS for _, unit in parts):
@@ -68,7 +68,7 @@ def format_size(size: int) -> str:
 
 
 def parse_size(value: object) -> int:
-    """Bytes."""
+    """Read a size, and return it in bytes."""
     found = _AMOUNT.fullmatch(fold(str(value)))
     if not found or found[2] not in _BYTES or Decimal(found[1]) * _BYTES[found[2]] < 1:
         raise ValueError(f'{shown(value)} is not a size. Write bytes, or such as "64MB" or "1GiB".')
@@ -146,7 +146,7 @@ def parse_zone(value: object) -> str:
 
 
 def from_iso(text: str) -> datetime:
-    """Alone, `fromisoformat` takes any character for the T, and so an offset for a time of day."""
+    """Read ISO 8601 strictly: `fromisoformat` alone would take an offset for a time of day."""
     if not _ISO_TIME.fullmatch(text):
         raise ValueError("this is not an ISO 8601 time")
     return datetime.fromisoformat(text)

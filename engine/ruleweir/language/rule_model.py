@@ -1,4 +1,4 @@
-"""The base of every model that is read from a rule: tolerant of spelling, strict on meaning."""
+"""The base of every model that is read from a rule. Keys match in any case, but must be known."""
 
 import difflib
 import json
@@ -21,7 +21,7 @@ from ruleweir.language.secrets import UnsetVariable, resolve
 Place = tuple[str | int, ...]
 
 
-class Written(dict[str, Any]):
+class JsonObject(dict[str, Any]):
     """A JSON object that remembers which keys its text gave twice."""
 
     repeated: tuple[str, ...] = ()
@@ -30,13 +30,13 @@ class Written(dict[str, Any]):
         return f"{dict.__repr__(self)}{self.repeated or ''}"
 
     @classmethod
-    def of(cls, pairs: list[tuple[str, Any]]) -> "Written":
-        written = cls()
+    def of(cls, pairs: list[tuple[str, Any]]) -> "JsonObject":
+        found = cls()
         for key, value in pairs:
-            if key in written:
-                written.repeated += (key,)
-            written[key] = value
-        return written
+            if key in found:
+                found.repeated += (key,)
+            found[key] = value
+        return found
 
 
 def fold(word: str) -> str:
@@ -107,7 +107,7 @@ _WANTED = {
 
 
 class RuleModel(BaseModel):
-    """Keys match in any case, blank means "not given", and `${env:NAME}` is resolved."""
+    """A part of a rule. Keys match in any case, blank means unset, and `${env:NAME}` resolves."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -128,7 +128,7 @@ class RuleModel(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _tolerate(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+    def _normalise(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict):
             return handler(data)
         spellings = _spellings(cls)
@@ -180,7 +180,7 @@ class RuleModel(BaseModel):
         return False
 
     def contradictions(self) -> list[InitErrorDetails]:
-        """Faults that lie between keys, each of which is good alone."""
+        """Return the faults between keys that are each valid alone. Subclasses override this."""
         return []
 
 

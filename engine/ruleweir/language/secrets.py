@@ -50,7 +50,7 @@ def resolve(value: Any) -> Any:
 
 
 def seal(value: Any) -> Any:
-    """A JSON value as it may be stored: each resolved value in it is its reference again."""
+    """Make a JSON value safe to store, by turning resolved values back into their references."""
     # What only looks like a reference, perhaps from a message, must never be resolved.
     return _each_string(value, lambda text: _put_back(text.replace("${", "${{")))
 
@@ -85,7 +85,7 @@ def _presentable(text: str) -> str:
 
 
 def mask_definition(value: Any) -> Any:
-    """Also hides what a key's name gives away as a secret, unless it is a reference."""
+    """Mask a rule's JSON, including any literal value under a key such as `password`."""
     if isinstance(value, list):
         return list(map(mask_definition, value))
     if not isinstance(value, dict):

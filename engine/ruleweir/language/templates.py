@@ -23,7 +23,7 @@ _SPELLINGS = {name.lower(): name for name in NAMES} | {"epoch": "epoc"}
 
 
 class Template:
-    """Braces around anything but a path are text, so JSON needs no escaping. `{{x}}` is `{x}`."""
+    """A text with placeholders. Braces around anything but a path are text. `{{x}}` is `{x}`."""
 
     def __init__(self, text: str, names: Collection[str] = NAMES) -> None:
         self.text = text
@@ -56,7 +56,7 @@ class Template:
         return f"Template({self.text!r})"
 
     def render(self, scope: Scope, escape: Escape) -> str:
-        """What a value holds is never read as a placeholder."""
+        """Fill in the placeholders. What a value holds is never read as a placeholder."""
         text = self.literals[0]
         for placeholder, literal in zip(self.placeholders, self.literals[1:], strict=True):
             try:
@@ -89,7 +89,7 @@ def as_text(value: Any, before: str = "") -> str:
 
 
 def in_line(value: Any, before: str = "") -> str:
-    """For a header or a subject, which a line break would end."""
+    """Write a value for a header or a subject, which a line break would end."""
     return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]+", " ", as_text(value))
 
 
@@ -107,7 +107,7 @@ def in_url(value: Any, before: str) -> str:
 
 
 def in_json(value: Any, before: str) -> str:
-    """A whole JSON value, or between quotes a part of a string."""
+    """Write a value as JSON or, between quotes, as part of a JSON string."""
     within_string = re.sub(r"\\.", "", before).count('"') % 2
     return (
         write_json(as_text(value)).decode()[1:-1] if within_string else write_json(value).decode()

@@ -27,7 +27,7 @@ class Outcome:
     status: RuleStatus
     runs: list[Run]
     dead_letters: list[DeadLetter]
-    """The first thousand."""
+    """The first thousand dead letters."""
     published: list[tuple[str, Outgoing]]
     """What its actions published, with the exchanges."""
 

@@ -52,7 +52,7 @@ def rehearse(
 
 
 def rehearse_apart(definition: Definition, messages: str) -> Rehearsal:
-    """In a process of its own, which cannot slow the engine's loop or see its secrets."""
+    """Rehearse in a separate process, which cannot slow the engine's loop or see its secrets."""
     with _few_at_once, tempfile.TemporaryDirectory(prefix="ruleweir-") as scratch:
         (path := Path(scratch, "messages")).write_text(messages, encoding="utf-8")
         document = harmless(definition, Path(scratch, "out"))
@@ -92,7 +92,7 @@ def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, An
 
 
 def harmless(definition: Definition, out: Path) -> dict[str, Any]:
-    """The rule as it can run here and now. An action that would reach outside only says so."""
+    """Return the rule with each action that would reach outside replaced by a description."""
 
     rule, actions = definition.rule, []
     if rule.input is None:

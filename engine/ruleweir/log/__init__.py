@@ -33,7 +33,7 @@ def warning(event: str, **fields: object) -> None:
 
 
 def error(event: str, *, cause: BaseException | None = None, **fields: object) -> None:
-    """Pass `cause` only for what looks like a bug: it adds a traceback."""
+    """Log an error. Pass `cause` only for what looks like a bug, since it adds a traceback."""
     _write(logging.ERROR, event, fields | {"traceback": _traceback(cause)})
 
 
@@ -49,13 +49,13 @@ def configure(level: str, *, as_json: bool) -> None:
 
 
 def flush() -> None:
-    """Call it before an exit that skips Python's own clean-up."""
+    """Write out the waiting lines. Call this before an exit that skips Python's own clean-up."""
     for handler in logging.getLogger().handlers:
         handler.flush()
 
 
 class _Console(logging.Handler):
-    """It also takes other libraries' records, so that they are masked and shaped like ours."""
+    """The log's handler. It also masks and formats the records of other libraries."""
 
     def __init__(self, level: int, *, as_json: bool) -> None:
         super().__init__(level)

@@ -14,7 +14,7 @@ _STANDARD_ERROR = 2
 
 
 class LogWriter:
-    """A slow reader gets every line. Lines are dropped only while nothing is read at all."""
+    """A buffer before standard error. It drops lines only while nothing at all is being read."""
 
     def __init__(self, say_dropped: Callable[[int], str]) -> None:
         self._say_dropped = say_dropped

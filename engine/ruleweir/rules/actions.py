@@ -19,7 +19,15 @@ from pydantic import (
 from ruleweir.action import ActionSettings
 from ruleweir.action.protocols import Publishes, Route, WritesDatasets
 from ruleweir.language.fields import Jmespath, PositiveDuration, Whole
-from ruleweir.language.rule_model import RuleModel, Written, fault, fold, look_up, refuse, suggest
+from ruleweir.language.rule_model import (
+    JsonObject,
+    RuleModel,
+    fault,
+    fold,
+    look_up,
+    refuse,
+    suggest,
+)
 from ruleweir.rules.catalog import action_class, action_name
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
@@ -52,7 +60,7 @@ def _as_object(parameters: Any) -> Any:
         pairs.append((name, look_up(pair, "value")))
     if faults:
         raise refuse(*faults)
-    return Written.of(pairs)
+    return JsonObject.of(pairs)
 
 
 def _named(select: Any) -> Any:

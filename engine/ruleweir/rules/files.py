@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from ruleweir.core.triggers import find_ring
 from ruleweir.errors import Fault, InvalidRule, Refused
-from ruleweir.language.rule_model import Place, Written, explain, refuse
+from ruleweir.language.rule_model import JsonObject, Place, explain, refuse
 from ruleweir.language.secrets import mask
 from ruleweir.model import rule_key
 from ruleweir.rules.rule import Rule
@@ -28,7 +28,7 @@ _in_use: WeakValueDictionary[str, Rule] = WeakValueDictionary()
 
 @dataclass(frozen=True)
 class Definition:
-    """A good rule, the JSON that it was written as, and where."""
+    """A valid rule, with the JSON that it was written as and the file that it came from."""
 
     rule: Rule
     document: dict[str, Any]
@@ -132,7 +132,7 @@ def load_bytes(data: bytes, source: str, base: str = "") -> list[Definition]:
 
 
 def load_document(document: Any, source: str, base: str = "") -> list[Definition]:
-    """One rule or a list of them."""
+    """Validate one rule or a list of them. Raises `InvalidRule` with every fault."""
     if not isinstance(document, dict | list):
         _refuse(source, "", "this is not a rule. A file holds one object, or a list of them.")
     listed = isinstance(document, list)
@@ -150,7 +150,7 @@ def load_document(document: Any, source: str, base: str = "") -> list[Definition
 
 
 def _validated(document: Any, base: str) -> Rule:
-    """One changed rule in a file of thousands costs one validation."""
+    """Validate a rule, or reuse an equal one, so an edit to a file of thousands stays quick."""
     text = f"{base}{document!r}"
     if (rule := _in_use.get(text)) is None:
         rule = Rule.model_validate(document, context={"base": base})
@@ -197,7 +197,7 @@ def parse_json(data: bytes, source: str, largest: int = LARGEST_FILE) -> Any:
         _refuse(source, "", "it is empty. Write JSON in it, or remove it.")
     too_deep = f"it is nested more than {DEEPEST} levels deep. Flatten it."
     try:
-        document = json.loads(data, object_pairs_hook=Written.of)
+        document = json.loads(data, object_pairs_hook=JsonObject.of)
         if _depth(document) > DEEPEST:
             _refuse(source, "", too_deep)
         json.dumps(document, ensure_ascii=False, allow_nan=False).encode()

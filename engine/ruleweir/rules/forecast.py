@@ -48,14 +48,14 @@ def read_schedule(schedule: Mapping[str, Any]) -> Schedule:
 
 
 def read_sent_schedule(schedule: Any) -> Schedule:
-    """From someone who may only read, and so must not learn of our environment."""
+    """Read a schedule from the API. Its sender must not learn our environment's variables."""
     if "${" in json.dumps(schedule):
         raise Refused("a schedule that is only forecast cannot use ${env:…}. Write the value.")
     return read_schedule(schedule)
 
 
 def forecast(schedule: Schedule, count: int, after: str, now: int, anchor: int = 0) -> Forecast:
-    """`after` is a written time, which is read in the schedule's zone. The default is now."""
+    """List a schedule's times from `after`, which is read in its zone, or else from now."""
     zone = ZoneInfo(getattr(schedule, "timezone", "") or "UTC")
     try:
         start = instant(parse_time(after), zone) if after else now

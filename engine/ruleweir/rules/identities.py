@@ -40,7 +40,7 @@ class _Text(NamedTuple):
         return _canonical(look_up(self.document, "schedule"))
 
     def is_related_to(self, other: "_Text") -> bool:
-        """Whether the other's backlog is what it would take anyway, or goes where it would."""
+        """Whether the two rules have the same actions, or take their runs from the same place."""
         mine, theirs = (_canonical(look_up(one.document, "actions")) for one in (self, other))
         return mine == theirs or self.origin() == other.origin()
 
@@ -48,35 +48,35 @@ class _Text(NamedTuple):
 def successions(
     definitions: Sequence[Definition],
     candidates: Iterable[StoredRule],
-    holders: Mapping[str, StoredRule],
+    by_name: Mapping[str, StoredRule],
     kept: Collection[str] = (),
 ) -> dict[int, StoredRule]:
-    """By a definition's index, the candidate that it continues, on other evidence than its name.
+    """Match definitions, by index, to the stored rules that they continue under any name.
 
-    `holders` are the stored rules by name. `kept` are the keys of those that stay as they are.
+    `by_name` holds the stored rules. `kept` has the keys of those that stay as they are.
     """
     texts = {at: _Text(one.document, one.source) for at, one in enumerate(definitions)}
     rules, found = list(candidates), dict[int, StoredRule]()
     # Text and file say nothing about applied rules: applying a copy leaves the original in place.
-    marks = (_Text.id, _Text.without_name, _Text.file)
+    kinds = (_Text.id, _Text.without_name, _Text.file)
     for is_active in (True, False):
-        for mark in marks:
+        for evidence in kinds:
             taken = {rule.key for rule in found.values()}
             free = [
                 rule
                 for rule in rules
                 if rule.key not in taken and (rule.lifecycle is Lifecycle.ACTIVE) == is_active
-                if rule.source or mark is _Text.id
+                if rule.source or evidence is _Text.id
             ]
             left = {at: text for at, text in texts.items() if at not in found}
-            found |= _pairs(left, free, mark) if left and free else {}
+            found |= _pairs(left, free, evidence) if left and free else {}
     claimants = {one.rule.name_key: at for at, one in enumerate(definitions)}
 
     def is_overruled(at: int, rule: StoredRule, moving: set[str]) -> bool:
-        holder = holders.get(definitions[at].rule.name_key)
-        if holder and holder.key not in moving and holder.key not in kept:
-            is_deleted = holder.lifecycle is Lifecycle.DELETED
-            if holder.is_defined or not (is_deleted or rule.is_defined):
+        named = by_name.get(definitions[at].rule.name_key)
+        if named and named.key not in moving and named.key not in kept:
+            is_deleted = named.lifecycle is Lifecycle.DELETED
+            if named.is_defined or not (is_deleted or rule.is_defined):
                 return True  # It is an edit of the rule that has this name.
         namesake, old = claimants.get(rule.name_key), _Text(rule.definition, rule.source)
         if namesake is None or namesake in found:
@@ -96,10 +96,10 @@ def successions(
 def keys_for(
     definitions: Sequence[Definition],
     continued: Mapping[int, StoredRule],
-    holders: Mapping[str, StoredRule],
+    by_name: Mapping[str, StoredRule],
     is_taken: Callable[[str], bool],
 ) -> list[str]:
-    """The key of each. One that continues no rule goes by its name, or is a new rule."""
+    """Return each definition's key: that of the rule it continues, its namesake, or a new one."""
     leaving = {
         rule.key for at, rule in continued.items() if rule.name_key != definitions[at].rule.name_key
     }
@@ -107,8 +107,8 @@ def keys_for(
     used: set[str] = set()
 
     def key_of(name: str) -> str:
-        if (holder := holders.get(name)) and holder.key not in leaving:
-            return holder.key
+        if (named := by_name.get(name)) and named.key not in leaving:
+            return named.key
         if name not in new:
             keys = (f"{name}~{number}" if number > 1 else name for number in count(1))
             new[name] = next(key for key in keys if key not in used and not is_taken(key))
@@ -128,14 +128,14 @@ def has_another_id(stored: StoredRule | None, definition: Definition) -> bool:
 
 
 def _pairs(
-    texts: Mapping[int, _Text], rules: list[StoredRule], mark: Callable[[_Text], str]
+    texts: Mapping[int, _Text], rules: list[StoredRule], evidence: Callable[[_Text], str]
 ) -> dict[int, StoredRule]:
-    """A mark counts only if one definition and one rule have it."""
+    """Pair each definition with the one rule that shares its evidence, if no other has it too."""
     new, old = defaultdict(list), defaultdict(list)
     for at, text in texts.items():
-        new[mark(text)].append(at)
+        new[evidence(text)].append(at)
     for rule in rules:
-        old[mark(_Text(rule.definition, rule.source))].append(rule)
+        old[evidence(_Text(rule.definition, rule.source))].append(rule)
     alone = (shared for shared in new if shared and len(new[shared]) == len(old[shared]) == 1)
     pairs = ((new[shared][0], old[shared][0]) for shared in alone)
     return {at: rule for at, rule in pairs if _may_continue(texts[at], rule)}

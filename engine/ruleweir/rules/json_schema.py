@@ -19,7 +19,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    """It offers each key in its usual spelling. `ruleweir validate` has the last word."""
+    """Return the JSON Schema of rule files. Unlike `validate`, it knows one spelling of a key."""
     settings = {name: action_class(name).Settings for name in action_names()}
     models: list[type[BaseModel]] = [Rule, *settings.values()]
     references, schema = models_json_schema(

@@ -8,19 +8,19 @@ from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.stored import rule_of
 
 UNREAD = "unread-queue"
-"""The kind of the notice about one."""
+"""The kind of notice that reports a queue which no rule reads."""
 
 
 class Queues(NamedTuple):
     filled: list[str]
-    """The queues that its input binds. A queue that is only read is its owner's concern."""
+    """The queues that its input binds. One that it only reads belongs to someone else."""
     former: list[str]
-    """Its own queues, if it now has an `MQName` or no input."""
+    """The queues that it made before it was given an `MQName`, or lost its input."""
     read: list[str]
 
 
 def queues_of(stored: StoredRule) -> Queues:
-    """A stream keeps what has been read, so its length is no backlog and it is left out."""
+    """Return a rule's queues. A stream keeps what has been read, so it is left out."""
     try:
         source = rule_of(stored).input if stored.has_spool else None
     except InvalidRule:
@@ -38,7 +38,7 @@ def queues_of(stored: StoredRule) -> Queues:
 
 
 def unread(queues: Mapping[str, Queues]) -> dict[str, str]:
-    """By queue, the key of the rule that left it behind. A paused rule is still a reader."""
+    """Map each queue that no rule reads to the rule that left it. A paused rule still reads."""
     read = {queue for one in queues.values() for queue in one.read}
     return {
         queue: key

@@ -1,4 +1,4 @@
-"""Rules that come over the API, and so not from someone who has the machine."""
+"""Loading rules that come over the API, whose sender may have no access to the machine."""
 
 import json
 import re

@@ -23,7 +23,7 @@ def has_same_text(stored: StoredRule, definition: Definition) -> bool:
 def defined(
     stored: StoredRule | None, definition: Definition, source: str, now: int, key: str = ""
 ) -> StoredRule:
-    """An unchanged definition keeps its version and its place in time. `key` is for a new rule."""
+    """Return the stored form of a definition. If unchanged, it keeps its version and schedule."""
     rule = definition.rule
     same = stored is not None and has_same_text(stored, definition)
     if stored and same and stored.lifecycle is Lifecycle.ACTIVE:
