@@ -1,7 +1,20 @@
 """The records that every layer shares. Times are milliseconds since the Unix epoch."""
 
+# Every name that is imported here is exported.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from ruleweir.adapters.rabbitmq import envelope
 from ruleweir.adapters.rabbitmq.hops import MOST_HOPS, any_has_hops, hops_of, with_hops
+from ruleweir.model.changes import (
+    COUNTERS,
+    Change,
+    Command,
+    Counters,
+    LeasedState,
+    SpoolTotals,
+    StoredProgress,
+)
 from ruleweir.model.events import (
     NO_INPUT,
     PROGRAM_STATUSES,
@@ -12,6 +25,7 @@ from ruleweir.model.events import (
     Subject,
     TriggerState,
 )
+from ruleweir.model.letters import DeadLetter, LetterQuery
 from ruleweir.model.messages import (
     REMEMBERED,
     Arrival,
@@ -36,83 +50,7 @@ from ruleweir.model.nodes import (
     WorkerStatus,
 )
 from ruleweir.model.notices import ENGINE, OTHERS, Notice, NoticeKey
-from ruleweir.model.records import (
-    COUNTERS,
-    Change,
-    Command,
-    Counters,
-    DeadLetter,
-    LeasedState,
-    LetterQuery,
-    Lifecycle,
-    Run,
-    RunStatus,
-    SpoolTotals,
-    Stage,
-    StoredProgress,
-    StoredRule,
-)
 from ruleweir.model.refusals import Finished, Refusal, note_of
+from ruleweir.model.rules import Lifecycle, StoredRule
+from ruleweir.model.runs import Run, RunStatus, Stage
 from ruleweir.model.stamps import RunIds, first_id_at, rule_key, to_datetime, to_iso, to_millis
-
-__all__ = [
-    "COUNTERS",
-    "ENGINE",
-    "LEASE_MS",
-    "LOCAL",
-    "MOST_HOPS",
-    "NO_INPUT",
-    "OTHERS",
-    "OUTBOX",
-    "PROGRAM_STATUSES",
-    "REMEMBERED",
-    "REPORTS",
-    "Arrival",
-    "Binding",
-    "Change",
-    "Chunk",
-    "Command",
-    "Counters",
-    "DeadLetter",
-    "Event",
-    "Finished",
-    "Gauge",
-    "Group",
-    "Identified",
-    "LeasedState",
-    "LetterQuery",
-    "Lifecycle",
-    "Message",
-    "Node",
-    "Notice",
-    "NoticeKey",
-    "Outgoing",
-    "Position",
-    "ProgramScope",
-    "Refusal",
-    "Run",
-    "RunIds",
-    "RunInput",
-    "RunStatus",
-    "ShardId",
-    "Share",
-    "SpoolTotals",
-    "Stage",
-    "StoredProgress",
-    "StoredRule",
-    "Subject",
-    "Topology",
-    "TriggerState",
-    "Worker",
-    "WorkerStatus",
-    "any_has_hops",
-    "envelope",
-    "first_id_at",
-    "hops_of",
-    "note_of",
-    "rule_key",
-    "to_datetime",
-    "to_iso",
-    "to_millis",
-    "with_hops",
-]

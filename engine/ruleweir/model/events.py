@@ -61,7 +61,7 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     about: dict[str, Any] = {}
     """The rule's id, description, labels, owner and callback reference."""
     reported: bool = False
-    """It comes from an outside program."""
+    """Whether an outside program reported it."""
     formerly: tuple[str, ...] = ()
     """The former names of the rule that raised it."""
 
@@ -74,7 +74,7 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
 
     @property
     def subjects(self) -> tuple[Subject, ...]:
-        """A renamed rule, and a dataset that is named after it, also answer to the old names."""
+        """Its subject, and the same under each former name of the rule that raised it."""
         subject = self.subject
         if not self.formerly or subject.name != rule_key(self.program):
             return (subject,)
@@ -82,14 +82,14 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
 
     @property
     def key(self) -> str:
-        """Equal for repeats. A program may use one id, such as its job's, for all its reports."""
+        """A key that repeats share. A report's id is not enough: a job may use one for all."""
         if not self.reported:
             return self.id
         fields = json.encode([*self.subject, self.status, self.partition, self.id])
         return hashlib.blake2b(fields, digest_size=16).hexdigest()
 
     def public(self) -> dict[str, Any]:
-        """As subscribers get it."""
+        """Return the event as subscribers get it."""
         fields: dict[str, Any] = to_builtins(self)
         fields["at"] = to_iso(self.at)
         if self.logical_time is not None:
@@ -122,7 +122,7 @@ NO_INPUT = RunInput()
 
 
 class TriggerState(Struct, omit_defaults=True):
-    """Where a rule's trigger stands. The lists have an entry for each of its leaves."""
+    """The stored state of a rule's trigger. Each list has an entry for each of its leaves."""
 
     digest: str = ""
     version: int = 0
@@ -132,7 +132,7 @@ class TriggerState(Struct, omit_defaults=True):
     next_ticks: list[int | None] = []
     runs: list[int] = []
     hits: list[int] = []
-    """Since the trigger last fired."""
+    """How often each leaf was hit since the trigger last fired."""
     counting: list[int] = []
     """The leaves that count partitions."""
     partly_met: bool = False

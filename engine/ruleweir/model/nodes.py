@@ -9,11 +9,11 @@ LOCAL = "local"
 LEASE_MS = 15_000
 """A worker that has been silent for this long loses what it holds."""
 OUTBOX = ""
-"""The lease to publish events. No rule can have this key."""
+"""The key of the lease for publishing events. No rule can have it."""
 
 
 class ShardId(NamedTuple):
-    """Where one spool of a rule is."""
+    """The node and shard number that identify one spool of a rule."""
 
     node: str
     shard: int = 0
@@ -34,11 +34,11 @@ class Node(Struct, frozen=True):
     path: str
     seen_at: int = 0
     stopped: bool = False
-    """It last ended by choice, so what the store says of its spools is exact."""
+    """Whether it last stopped cleanly, so that what the store says of its spools is exact."""
 
 
 class WorkerStatus(Struct, frozen=True, omit_defaults=True):
-    """What a worker tells the others of itself."""
+    """What a worker tells the other workers about itself."""
 
     started: bool = False
     draining: bool = False
@@ -48,7 +48,7 @@ class WorkerStatus(Struct, frozen=True, omit_defaults=True):
 
 
 class Worker(Struct, frozen=True):
-    """One life of one process. Leases are held in its name, and end with it."""
+    """One engine process, from its start to its end. Its leases end with it."""
 
     id: str
     node: str
@@ -62,14 +62,14 @@ class Worker(Struct, frozen=True):
 
 
 class Gauge(Struct, frozen=True, omit_defaults=True):
-    """One spool, as its node last reported it."""
+    """The figures of one spool, as its node last reported them."""
 
     spooled: int = 0
     duplicates: int = 0
     filtered: int = 0
     size: int = 0
     oldest_at: int | None = None
-    """When the oldest message came that is neither done nor parked."""
+    """The arrival time of the oldest message that is neither done nor parked."""
     opened_at: int | None = None
     closes_at: int | None = None
     closes_with: int | None = None

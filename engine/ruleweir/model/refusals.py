@@ -15,7 +15,7 @@ _TRAILER = 5
 
 
 class Finished(NamedTuple):
-    """An action that had finished with a message, as `core.stages` knows it."""
+    """An action that had finished with a message, identified as in `core.stages`."""
 
     digest: str
     likeness: str

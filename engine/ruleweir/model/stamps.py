@@ -23,13 +23,13 @@ def to_iso(millis: int) -> str:
 
 
 def first_id_at(millis: int) -> str:
-    """The ids of runs sort by when they were made. None from that moment sorts before this."""
+    """Return a lower bound for the ids of runs made from that moment on. Ids sort by time."""
     return f"{max(millis, 0) << 8:013x}"
 
 
 class RunIds:
     def __init__(self, newest: str) -> None:
-        """They go on from the newest in the store, even if the clock has gone back."""
+        """Continue after the newest id in the store, even if the clock has gone back."""
         self._last = int(newest[:13] or "0", 16)
         self._maker = secrets.token_hex(3)
 
@@ -40,6 +40,6 @@ class RunIds:
 
 @lru_cache(maxsize=65_536)
 def rule_key(name: str) -> str:
-    """A rule's identity: its name, ignoring case and what cannot be seen."""
+    """Normalise a rule's name, ignoring case and spacing. A rule's first name gives its key."""
     # No rule has a control character in its name, but PostgreSQL cannot even be asked for a NUL.
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold()).replace("\0", "\1")
