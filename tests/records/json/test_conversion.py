@@ -15,8 +15,8 @@ from ruleweir.records.json.conversion import Conversion
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema.columns import Schema
 from ruleweir.records.schema.declared import declare, read_declaration
-from ruleweir.records.schema.fitting import to_micros
 from ruleweir.records.schema.inference import Learner
+from ruleweir.records.schema.times import to_micros
 
 keys = st.sampled_from(["a", "A", "b", "c", "", "a/b", "~", "_rescued", 'q"', "é", "\ud800"])
 edges = [2**53 - 1, 2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63), 2**63, 10**30]
@@ -91,12 +91,11 @@ def carefully(bodies, layout):
             parsed += documents.parse(body)
         except BadMessage:
             rejected.add(at)
-    for document in parsed:
-        learner.learn(document)
+    learner.learn(parsed)
     layout = Layout(0, learner.schema)
     fitted = [Conversion([], layout, expects_clean=False)._fitted(document) for document in parsed]
     rows = pa.Table.from_pylist([row for row, _ in fitted], layout.schema).to_pylist()
-    return rows, rejected, sum(len(misfits.rescued) for _, misfits in fitted)
+    return rows, rejected, sum(misfits.count() for _, misfits in fitted)
 
 
 SAMPLE = b'{"s":"x\\n","i":-12,"f":1.5e1,"b":true,"n":null,"l":[1,null],"o":{"p":{"q":false}}}'

@@ -102,22 +102,46 @@ class Conversion:
             self._whole, self._expects_clean = self.layout.read_unchecked(self._bodies), False
         return self._whole is not None
 
-    def _look_closer(self) -> None:
-        parsed: dict[int, list[dict[str, Any]]] = {}
+    def _infer(self, parsed: dict[int, list[dict[str, Any]]]) -> None:
+        """Grow the layout, and parse the bodies that may not fit it."""
+        given = self.layout
         odd, size, learner = self._misfits(self._doubtful()), _FIRST_SAMPLE, None
         # The schema inferred from a few usually fits the rest, so those are checked afterwards.
         while sample := list(islice(odd, size)):
-            learner = learner or Learner(self.layout.stored, adds=self.new_fields == "add")
-            for at in sample:
-                self._parse(at, parsed)
-                for document in parsed.get(at, ()):
-                    learner.learn(document)
+            learner = learner or Learner(given.stored, adds=self.new_fields == "add")
+            self._learn(learner, sample, parsed)
+            if learner.doubts:
+                self._infer_from_all(given, parsed)
+                return
+            if self.layout is not given and self._read_whole():
+                return
             size *= 8
-            if learner.changed:
-                grown = Schema(learner.schema.root.copy(), learner.schema.widenings)
-                self.layout, learner.changed = Layout(self.layout.version, grown), False
-                if self._read_whole():
-                    return
+
+    def _infer_from_all(self, given: Layout, parsed: dict[int, list[dict[str, Any]]]) -> None:
+        """Start again, so that every value of a new field has a say in its type."""
+        self.layout, self._split = given, {at: [] for at in self.rejected}
+        odd = list(self._misfits(self._doubtful()))
+        self._learn(Learner(given.stored, adds=True), odd, parsed)
+        still_odd = set(self._misfits(at for at in odd if at in parsed))
+        for at in parsed.keys() - still_odd:
+            del parsed[at]
+
+    def _learn(
+        self, learner: Learner, positions: list[int], parsed: dict[int, list[dict[str, Any]]]
+    ) -> None:
+        for at in positions:
+            if at not in parsed:
+                self._parse(at, parsed)
+        learner.learn([record for at in positions for record in parsed.get(at, ())])
+        if learner.changed:
+            grown = Schema(learner.schema.root.copy(), learner.schema.widenings)
+            self.layout, learner.changed = Layout(self.layout.version, grown), False
+
+    def _look_closer(self) -> None:
+        parsed: dict[int, list[dict[str, Any]]] = {}
+        self._infer(parsed)
+        if self._whole is not None:
+            return
         # A body that fitted can still be too large, and more so under the grown layout.
         for at in self.layout.cells.suspects(self._bodies):
             if at not in parsed and at not in self.rejected:
@@ -136,7 +160,7 @@ class Conversion:
                 )
             else:
                 self._split[at] = [row for row, _ in fitted]
-                self.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
+                self.rescued += sum(misfits.count() for _, misfits in fitted)
 
     def _doubtful(self) -> Iterable[int]:
         """The bodies that need more than one check. The loop over the rest runs in C."""
@@ -205,5 +229,5 @@ class Conversion:
             half = len(checked) // 2
             return pa.concat_tables([self._read(checked[:half]), self._read(checked[half:])])
         fitted = [self._fitted(documents.parse(one)[0]) for one in checked]
-        self.rescued += sum(len(misfits.rescued) for _, misfits in fitted)
+        self.rescued += sum(misfits.count() for _, misfits in fitted)
         return pa.Table.from_pylist([row for row, _ in fitted], self.layout.schema)

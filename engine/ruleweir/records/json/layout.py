@@ -17,7 +17,7 @@ import pyarrow.json
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.cells import Cells
 from ruleweir.records.schema.columns import EXACT, OWN_NAMES, RESCUED, Column, Schema
-from ruleweir.records.schema.fitting import DATE
+from ruleweir.records.schema.fitting import DATE, Misfits, fit
 
 _first_byte, _last_byte = itemgetter(0), itemgetter(-1)
 _ISO_TIME = (
@@ -120,6 +120,11 @@ def _is_read_as_double(column: Column) -> bool:
     return column.sent_as == "double" and column.kind == "long" and not column.pinned
 
 
+def _is_read_by_value(column: Column) -> bool:
+    """Whether it is a time or a date in a form that Arrow cannot convert."""
+    return bool(column.format) or (column.kind == "date" and column.sent_as == "number")
+
+
 def _sent_type(column: Column) -> pa.DataType:
     if _is_read_as_double(column):
         return pa.float64()
@@ -154,6 +159,10 @@ def _finished(column: Column, sent: pa.Array, numbers: _Numbers) -> pa.Array:
         return arrays.with_items(sent, items).cast(arrays.arrow_type(column))
     if not _is_read_in_bulk(column):
         return pa.nulls(len(sent), arrays.arrow_type(column))
+    if _is_read_by_value(column):
+        return arrays.map_distinct(
+            sent, lambda value: fit(column, value, "", Misfits()), arrays.arrow_type(column)
+        )
     if kind == "timestamp" and column.sent_as == "number":
         return arrays.timestamps_from_numbers(sent, column.unit)
     if kind == "timestamp":
@@ -178,6 +187,10 @@ def _python_type(column: Column) -> Any:
         return None
     if _is_read_as_double(column):
         return Annotated[float, msgspec.Meta(gt=-EXACT, lt=EXACT, multiple_of=1)]
+    if _is_read_by_value(column):
+        return (
+            Annotated[int, msgspec.Meta(gt=-EXACT, lt=EXACT)] if column.sent_as == "number" else str
+        )
     top = 2 ** (column.bits - 1) if column.pinned or column.sent_as else EXACT
     return {
         "boolean": bool,

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleweir.records.schema.columns import UNWRITTEN, Column
-from ruleweir.records.schema.fitting import FIRST_MICRO, LAST_MICRO, MICROS_PER, epoch_unit
+from ruleweir.records.schema.times import FIRST_MICRO, LAST_MICRO, MICROS_PER, epoch_unit
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _PLAIN = {
@@ -109,15 +109,27 @@ def timestamps_from_text(text: pa.Array) -> pa.Array:
 def timestamps_from_numbers(numbers: pa.Array, unit: str) -> pa.Array:
     """Raises ArrowInvalid unless all are in range, and in one unit."""
     low, high = pc.min_max(numbers).as_py().values()
-    units = {unit or epoch_unit(edge or 0) for edge in (low, high)}
-    if len(units) > 1 or (low or 0) < 0:
+    if low is None:
+        return numbers.cast(TIMESTAMP)
+    units = {unit or epoch_unit(edge) for edge in (low, high)}
+    if len(units) > 1 or "" in units or low < 0:
         raise pa.ArrowInvalid("the numbers need a closer look")
     factor = MICROS_PER[units.pop()]
     micros = pc.divide(numbers, 1000) if factor < 1 else pc.multiply_checked(numbers, factor)
     return timestamps(micros)
 
 
+def map_distinct(values: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+    """The values, converted once for each distinct one. Raises ArrowInvalid if one gives None."""
+    encoded = values.dictionary_encode()
+    converted = pa.array(map(convert, encoded.dictionary.to_pylist()), kind)
+    if converted.null_count:
+        raise pa.ArrowInvalid("a value does not fit")
+    return converted.take(encoded.indices)
+
+
 def timestamps(micros: pa.Array) -> pa.Array:
+    """Raises ArrowInvalid unless all lie in the years 1 to 9999."""
     edges = pc.min_max(micros).as_py().values()
     if not all(FIRST_MICRO <= (edge or 0) <= LAST_MICRO for edge in edges):
         raise pa.ArrowInvalid("a time is out of range")

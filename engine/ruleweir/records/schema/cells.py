@@ -28,6 +28,8 @@ def slices(sizes: Iterable[int], limit: int) -> Iterator[slice]:
 
 
 class Cells:
+    """Counts the cells that rows fill under one schema."""
+
     def __init__(self, root: Column) -> None:
         self._root = root
         self._columns = len(root.leaves()) + 1

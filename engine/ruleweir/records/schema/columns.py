@@ -16,7 +16,9 @@ METADATA = {
 OWN_NAMES = frozenset({RESCUED, UNKNOWN, *METADATA.values()})
 """A sender's key of one of these names is rescued."""
 MOST_COLUMNS = 1000
-"""New keys get columns until a dataset has this many."""
+"""The limit on inferred top-level fields, and on the inferred columns inside any one of them."""
+MOST_NESTED = 5000
+"""The limit on inferred columns inside all fields together, not counting the first of each."""
 MOST_DECLARED = 5000
 LONGEST_NAME = 1000
 DEEPEST = 16
@@ -47,8 +49,14 @@ class Column(msgspec.Struct, omit_defaults=True):
     scale: int = 0
     unit: str = ""
     """The unit of epoch numbers in a timestamp. If it is empty, their size decides."""
+    format: str = ""
+    """The `strptime` format of a timestamp or a date, if the rule gives one."""
+    declared: bool = False
+    """A rule declares this type, so it also takes other forms, such as "12" for a long."""
+    retyped: bool = False
+    """`repair` gave it this type. Files that have another are outdated, and do not overrule it."""
     sent_as: Literal["", "text", "number", "double"] = ""
-    """How it is read in bulk: as a timestamp first came, or as doubles for a long sent as 2.0."""
+    """How it is read in bulk: as a time or date first came, or as doubles for a long sent as 2.0."""
     since: int = 0
 
     def walk(self, path: str = "") -> Iterator[tuple[str, "Column"]]:
@@ -88,6 +96,8 @@ class Column(msgspec.Struct, omit_defaults=True):
 
 
 class Schema(msgspec.Struct):
+    """The columns of a dataset."""
+
     root: Column = msgspec.field(default_factory=lambda: Column("struct"))
     widenings: int = 0
     """How often a column has changed its type, each time leaving files to rewrite."""

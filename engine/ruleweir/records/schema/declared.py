@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruleweir.errors import NeedsAttention
 from ruleweir.language.rule_model import fault, refuse, shown, suggest
 from ruleweir.records.schema.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column, Kind, Schema
+from ruleweir.records.schema.times import check_format
 
 _PLAIN: dict[str, Kind] = {
     "string": "string",
@@ -19,6 +21,14 @@ _PLAIN: dict[str, Kind] = {
 }
 _KNOWN = ["string", "long", "double", "boolean", "date", "timestamp", "timestamp(ms)"]
 _KNOWN += ["decimal(18,2)", "array<string>", "map<string,string>"]
+
+
+class TypeChange(NamedTuple):
+    """A column whose declared type differs from the one that the dataset has."""
+
+    path: str
+    stored: Column
+    wanted: Column
 
 
 def read_declaration(written: Any) -> Column:
@@ -57,12 +67,19 @@ def read_declaration(written: Any) -> Column:
         )
     if faults:
         raise refuse(*faults)
+    for _, column in root.walk():
+        column.declared = True
     return root
 
 
 def _named_type(written: Any, depth: int = 0) -> Column:
     is_name = isinstance(written, str) and depth < DEEPEST
-    text = re.sub(r"\s", "", written).lower() if is_name else ""
+    # A format in quotes keeps its spaces and its letter case.
+    head, quote, tail = written.partition("'") if is_name else ("", "", "")
+    pattern, closing, tail = tail.rpartition("'")
+    text = re.sub(r"\s", "", head).lower() + quote + pattern + closing + re.sub(r"\s", "", tail)
+    if found := re.fullmatch(r"(timestamp|datetime|date)\('(.*)'\)", text):
+        return Column(_PLAIN[found[1]], format=check_format(found[2]))
     if text in _PLAIN:
         return Column(_PLAIN[text], pinned=_PLAIN[text] == "long")
     if found := re.fullmatch(r"timestamp\((s|ms|us|ns)\)", text):
@@ -79,25 +96,40 @@ def _named_type(written: Any, depth: int = 0) -> Column:
     raise ValueError(f"{shown(written)} is not a type. {suggest(written, _KNOWN)}")
 
 
-def declare(schema: Schema, declared: Column) -> None:
-    """Change a schema so that it holds the declared columns."""
+def declare(
+    schema: Schema, declared: Column, retypes: Callable[[TypeChange], bool] = lambda _: False
+) -> list[TypeChange]:
+    """Change a schema so that it holds the declared columns.
 
-    def join(stored: Column, wanted: Column, path: str) -> None:
-        if (
-            stored.kind != wanted.kind
-            or (stored.key and stored.key.sql()) != (wanted.key and wanted.key.sql())
-            or stored.scale != wanted.scale
-        ):
-            if (stored.kind, wanted.kind) != ("long", "double") or stored.pinned:
-                raise _conflict(path, stored, wanted)
-            stored.kind, stored.bits = "double", 64
+    Where a rule declares another type that is no mere widening, the column changes only if
+    `retypes` agrees. The changes that are left waiting are returned. Any other contradiction
+    raises `NeedsAttention`.
+    """
+    waiting = []
+
+    def join(stored: Column, wanted: Column, path: str) -> Column:
+        if not _can_hold(stored, wanted):
+            change = TypeChange(path, stored, wanted)
+            if not wanted.declared or stored.kind == "reserved":
+                raise conflict(change)
+            if not retypes(change):
+                waiting.append(change)
+                return stored
+            schema.widenings += 1
+            return _retyped(change)
+        if stored.kind != wanted.kind:
+            stored.kind, stored.bits, stored.sent_as = "double", 64, ""
             schema.widenings += 1
         elif stored.bits < wanted.bits or stored.precision < wanted.precision:
             stored.bits, stored.precision = wanted.bits, wanted.precision
             schema.widenings += 1
-        stored.pinned, stored.unit = stored.pinned or wanted.pinned, wanted.unit or stored.unit
+        stored.pinned |= wanted.pinned
+        stored.declared |= wanted.declared
+        # Rules that share a directory would otherwise undo each other's setting for ever.
+        if wanted.unit or wanted.format:
+            stored.unit, stored.format = wanted.unit, wanted.format
         if stored.element and wanted.element:
-            join(stored.element, wanted.element, f"{path}[]")
+            stored.element = join(stored.element, wanted.element, f"{path}[]")
         spellings = stored.spellings()
         for name, column in wanted.fields.items():
             inner = f"{path}.{name}" if path else name
@@ -108,12 +140,30 @@ def declare(schema: Schema, declared: Column) -> None:
                     f'"{inner}" is spelt "{taken}" in this directory. Spell it so.'
                 )
             else:
-                join(stored.fields[name], column, inner)
+                stored.fields[name] = join(stored.fields[name], column, inner)
+        return stored
 
     join(schema.root, declared, "")
+    return waiting
 
 
-def _conflict(path: str, stored: Column, wanted: Column) -> NeedsAttention:
+def _can_hold(stored: Column, wanted: Column) -> bool:
+    """Whether the stored column is of the wanted kind, or can widen to it."""
+    if (stored.kind, wanted.kind) == ("long", "double"):
+        return not stored.pinned
+    keys = [column.key and column.key.sql() for column in (stored, wanted)]
+    return (stored.kind, stored.scale, keys[0]) == (wanted.kind, wanted.scale, keys[1])
+
+
+def _retyped(change: TypeChange) -> Column:
+    column = change.wanted.copy()
+    column.retyped, column.since = True, change.stored.since
+    return column
+
+
+def conflict(change: TypeChange) -> NeedsAttention:
+    """The error for a change that cannot be made."""
+    path, stored, wanted = change
     if wanted.kind == "reserved":
         return NeedsAttention(
             f'the directory has a column "{path}", which a partition would hide. Give the '

@@ -3,23 +3,25 @@
 import math
 import re
 import struct
-from bisect import bisect_right
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
-from decimal import ROUND_FLOOR, Context, Decimal, Inexact, InvalidOperation
-from typing import Any
+from decimal import Context, Decimal, Inexact, InvalidOperation
+from typing import Any, NamedTuple
 
-from ruleweir.language.fields import from_iso
 from ruleweir.records.json.documents import LongInteger, Number, is_unicode
 from ruleweir.records.schema.columns import EXACT, Column, Kind
+from ruleweir.records.schema.times import to_date
+from ruleweir.records.schema.times import to_micros as to_micros
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-MICROS_PER: dict[str, int | Decimal] = {"s": 10**6, "ms": 1000, "us": 1, "ns": Decimal("0.001")}
-FIRST_MICRO, LAST_MICRO = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
-_DIGITS = r"[0-9]{10,19}(\.[0-9]+)?"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_WIDE = Context(prec=80)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,19})((?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)")
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 _EXACTLY = Context(prec=80, traps=[Inexact, InvalidOperation])
+
+
+class Stored(NamedTuple):
+    """A value from a file that already has its column's type, which `fit` leaves as it is."""
+
+    value: Any
 
 
 class Misfits:
@@ -29,6 +31,16 @@ class Misfits:
         self.rescued: dict[str, Any] = {}
         """By JSON Pointer."""
         self.new_field: str | None = None
+
+    def count(self) -> int:
+        return sum(not is_empty(value) for value in self.rescued.values())
+
+
+def is_empty(value: Any) -> bool:
+    """Whether it is null, or a list or object with nothing else in it. No column misses it."""
+    if isinstance(value, dict | list):
+        return all(map(is_empty, value.values() if isinstance(value, dict) else value))
+    return value is None
 
 
 def scalar_kind(value: object) -> Kind | None:
@@ -60,6 +72,8 @@ def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
         return None
     if column is None or column.kind == "null":
         misfits.new_field = misfits.new_field or path
+    elif column.kind in ("timestamp", "date") and (fitted := _time(column, value)) is not None:
+        return fitted
     elif isinstance(value, dict):
         if column.kind == "struct":
             return {
@@ -75,6 +89,10 @@ def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
         if column.kind == "list":
             return [fit(column.element, one, f"{path}/{n}", misfits) for n, one in enumerate(value)]
     elif (fitted := _scalar(column, value)) is not None:
+        return fitted
+    elif type(value) is Stored:
+        return value.value
+    elif column.declared and (fitted := _scalar(column, _other_form(column, value))) is not None:
         return fitted
     misfits.rescued[path] = value
     return None
@@ -95,33 +113,26 @@ def _scalar(column: Column, value: Any) -> Any:
             return _scalar(column, whole_number(column, value))
         case "double" if kind == "double" or (kind == "long" and abs(value) <= EXACT):
             return float(value) if column.bits == 64 or _is_short(float(value)) else None
-        case "timestamp":
-            return to_micros(value, column.unit)
-        case "date" if kind == "string" and re.fullmatch(DATE, value):
-            with suppress(ValueError):
-                return date.fromisoformat(value)
         case "decimal":
             return _decimal(value, column)
     return None
 
 
-def epoch_unit(number: int | Decimal) -> str:
-    """The unit that a number's size implies. The range of each reaches from 1973 to 5138."""
-    return ("s", "ms", "us", "ns")[bisect_right((10**11, 10**14, 10**17), number)]
+def _time(column: Column, value: Any) -> Any:
+    if column.kind == "date":
+        return to_date(value, column.format)
+    return to_micros(value, column.unit, column.format)
 
 
-def to_micros(value: Any, unit: str = "") -> int | None:
-    """ISO 8601, in UTC unless it says otherwise, or an epoch number. Finer digits are cut."""
-    with suppress(ValueError, ArithmeticError):
-        if type(value) in (int, Number) or (type(value) is str and re.fullmatch(_DIGITS, value)):
-            factor = MICROS_PER[unit or epoch_unit(abs(Decimal(value)))]
-            micros: Any = _WIDE.multiply(Decimal(value), factor).to_integral_value(ROUND_FLOOR)
-        elif type(value) is str:
-            moment = from_iso(re.sub(r" (?=[+-]\d|Z$)", "", value.upper()))
-            micros = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta.resolution
-        else:
-            return None
-        return int(micros) if FIRST_MICRO <= micros <= LAST_MICRO else None
+def _other_form(column: Column, value: Any) -> Any:
+    """The value as the JSON type of a declared column, if it plainly stands for one."""
+    text = str(value).lower() if type(value) is bool else str(value)
+    if column.kind == "string":
+        return text
+    if column.kind == "boolean":
+        return _BOOLEANS.get(text.lower())
+    if type(value) is str and (found := _NUMBER.fullmatch(value)):
+        return Number(value) if found[1] else int(value)
     return None
 
 
