@@ -58,7 +58,7 @@ def test_the_type_that_another_writer_stored_first_decides():
             return self.layout
 
         def adopt(self, grown):
-            return InMemory().holding([read_declaration({"n": "string"})])
+            return InMemory().holding([read_declaration({"n": "timestamp"})])
 
     rows, _ = decode(Bodies([b'{"n":1}']), Outrun())
     assert rows == [(0, {"n": None, "_rescued": '{"/n":1}'})]

@@ -190,10 +190,10 @@ def test_a_directory_starts_from_the_types_of_its_files_which_are_never_touched(
     ]
 
 
-def test_a_declaration_that_contradicts_the_directory_is_refused(build, out):
+def test_a_declaration_that_contradicts_the_directory_leaves_its_files_alike(build, out):
     build(out).run(context(state := MemoryState()), bodies({"at": "x"}))
-    with pytest.raises(NeedsAttention, match='"at" is string in this directory'):
-        build(out, schema={"at": "timestamp"}).run(context(state), bodies({}))
+    build(out, schema={"at": "timestamp"}).run(context(state), bodies({"at": "2027-01-03"}))
+    assert types_of(out, "at") == ["string"] * 2
 
 
 def test_compaction_keeps_to_its_size_and_order_and_is_then_a_no_op(build, out):

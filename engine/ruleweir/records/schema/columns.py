@@ -56,7 +56,7 @@ class Column(msgspec.Struct, omit_defaults=True):
     retyped: bool = False
     """`repair` gave it this type. Files that have another are outdated, and do not overrule it."""
     sent_as: Literal["", "text", "number", "double"] = ""
-    """How it is read in bulk: as a time or date first came, or as doubles for a long sent as 2.0."""
+    """How it is read in bulk: as a time first came, or as doubles for a long sent as 2.0."""
     since: int = 0
 
     def walk(self, path: str = "") -> Iterator[tuple[str, "Column"]]:
