@@ -19,7 +19,8 @@ from ruleweir.adapters.store import changes
 from ruleweir.adapters.store.store import SqlStore
 from ruleweir.app import Settings, running
 from ruleweir.service import open_service
-from ruleweir_actions.parquet import action, upkeep, writing  # noqa: F401
+from ruleweir_actions.parquet import action, writing  # noqa: F401
+from ruleweir_actions.parquet.maintenance import upkeep  # noqa: F401
 from ruleweir_actions.storage.local import LocalFiles
 
 
