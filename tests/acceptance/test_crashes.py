@@ -36,10 +36,10 @@ def test_every_id_reaches_hdfs_exactly_once(engine, rabbit, hdfs, name, queue_ty
         engine.kill()
 
     engine.start()
-    engine.until_books(name, 120, done=total, pending=0)
+    engine.until_settled(name, total, 120)
     engine.until(lambda: rabbit.queue(f"ruleweir.{name}").message_count == 0)
     engine.stop()
-    books = engine.books(name)
+    books = engine.until_settled(name, total)
     print(books)
     assert (books.done, books.pending, books.dead_letters) == (total, 0, 0)
     assert all(entry.name.endswith(".parquet") for entry in hdfs.listing(path))

@@ -97,7 +97,8 @@ def test_every_message_is_settled(engine, rabbit, name, out, web, smtp, mosquitt
             channel.basic_publish(name, *message)
 
     for one, made in zip(names, rules, strict=True):
-        books = engine.until_books(one, 120, received=len(messages), pending=0)
+        books = engine.until_settled(one, len(messages), 120)
+        assert books.received == len(messages)
         if "schedule" in made:
             engine.until(lambda one=one: "COMPLETED" in [r.status for r in engine.history(one)], 60)
         with engine.client() as client:

@@ -61,6 +61,9 @@ def _check_messages(world, name, letters, books, wrongs):
         "dead letters are lost or doubled": dead != garbled,
         "drafts are left": len(list(directory.rglob(".ruleweir-*"))),
         "books do not balance": books["received"] != sum(books[part] for part in parts),
+        "books differ from what was sent": not (
+            len(set(sent) - unsure) <= books["received"] - books["duplicates"] <= len(sent)
+        ),
         "books differ from the files": (books["done"], books["dead_letters"], books["pending"])
         != (len(rows), len(letters), 0),
     }

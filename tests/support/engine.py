@@ -136,7 +136,10 @@ class EngineProcess:
             return service.statuses()
 
     def books(self, name):
-        """The rule's status, which must balance whenever it is read."""
+        """The rule's status, which must add up whenever it is read.
+
+        That misses a message which no count has, so `until_settled` compares with what was sent.
+        """
         with suppress(NotFound), open_service(self.state) as service:
             s = service.status(name)
             assert s.received == s.done + s.filtered + s.duplicates + s.dead_letters + s.pending
@@ -160,6 +163,19 @@ class EngineProcess:
             return books and all(getattr(books, k) == v for k, v in expected.items()) and books
 
         return self.until(reached, seconds)
+
+    def until_settled(self, name, sent, seconds=30):
+        """Waits until nothing is pending, and each of the `sent` messages has one outcome."""
+
+        def settled():
+            books = self.books(name)
+            outcomes = books.done + books.filtered + books.dead_letters if books else 0
+            return outcomes >= sent and not books.pending and books
+
+        books = self.until(settled, seconds)
+        assert books.done + books.filtered + books.dead_letters == sent, books
+        assert books.received - books.duplicates == sent, books
+        return books
 
     def until_subscribed(self, name, times=1):
         def subscribed():
