@@ -1,53 +1,29 @@
 """What an earlier version stored opens whole. The archives are never made anew, only added to.
 
-To add one for a new format: `python -m tests.acceptance.test_old_states NAME`.
+`tests/support/old_states.py` makes the pair of a released version, and says what they hold.
 """
 
 import json
 import subprocess
-import sys
-import tarfile
-import tempfile
-from contextlib import closing
-from pathlib import Path
 
 import msgspec
 import pytest
 
 from ruleweir.adapters.store.tables import FORMAT
 from ruleweir.records.schema.columns import Schema
-from ruleweir.rules.files import load_document
 from ruleweir.service import open_service
-from tests.support.engine import EngineProcess
-from tests.support.rabbit import start_rabbit
-from tests.support.rules import CASES, count_window, numbered, numbers_in, parquet, rule
-
-STATES = CASES / "states"
-# Relative paths start from the engine's working directory, so the archive can lie anywhere.
-RULES = [
-    rule("windowed", parquet("out"), schedule=count_window(10)),
-    rule("parked", parquet("blocked/out") | {"retries": 0}),
-    {
-        "RuleName": "gathering",
-        "schedule": {"trigger": "partitions", "dataset": "outside", "count": 2},
-        "actions": [{"type": "LogAction"}],
-    },
-    {
-        "RuleName": "yearly",
-        "schedule": {"trigger": "cron", "cron": "@yearly"},
-        "actions": [{"type": "LogAction"}],
-    },
-]
+from tests.support.old_states import DEAD_LETTERS, HOME, STATES, empty_home
+from tests.support.rules import numbered, numbers_in, query, rows_per_file
 
 
-def test_every_earlier_format_has_an_archive():
-    archived = {path.name[:4] for path in STATES.glob("*.tar.gz")}
-    assert archived >= {f"{number:04}" for number in range(1, int(FORMAT))}
+def test_every_earlier_format_has_an_archive_of_each_store():
+    for number in range(1, int(FORMAT)):
+        assert (STATES / f"{number:04}-crashed-sqlite.tar.gz").exists()
+        assert (STATES / f"{number:04}-crashed-postgres.tar.gz").exists()
 
 
-@pytest.mark.parametrize("archive", sorted(STATES.glob("*.tar.gz")), ids=lambda path: path.name)
-def test_an_old_state_directory_is_opened_and_finished(engine, tmp_path, archive):
-    subprocess.run(["tar", "-xzf", archive, "-C", tmp_path], check=True)
+def test_an_old_state_directory_is_opened_and_finished(engine, tmp_path):
+    subprocess.run(["tar", "-xzf", STATES / "0001-first.tar.gz", "-C", tmp_path], check=True)
     books = {one["name"]: one for one in json.loads(engine.cli("status", "--json").stdout)}
     counts = [books["windowed"][key] for key in ("received", "done", "dead_letters", "pending")]
     assert (counts, books["parked"]["parked"]) == ([16, 9, 1, 6], 1)
@@ -66,37 +42,71 @@ def test_an_old_state_directory_is_opened_and_finished(engine, tmp_path, archive
     assert numbers_in(tmp_path / "out") == list(range(15))
 
 
-def make_archive(name):
-    with tempfile.TemporaryDirectory() as home:
-        rabbit = start_rabbit(home)
-        with closing(engine := EngineProcess(home, rabbit.url)):
-            Path(home, "blocked").touch()
-            with open_service(engine.state, create=True) as service:
-                service.apply(load_document(RULES, "archive"))
-            with engine.start().client() as client:
-                rabbit.publish("tests", "windowed", [b"garbled", *numbered(0, 15)], ids=range(16))
-                rabbit.publish("tests", "parked", numbered(0, 1))
-                client.report(
-                    {"kind": "partition", "dataset": "outside", "partition": "a", "id": "1"}
-                )
-                client.wait(client.trigger("yearly").run)
-                client.pause("yearly")
-            (
-                engine.until_books("windowed", done=9, pending=6),
-                engine.until_books("parked", parked=1),
-            )
-            engine.stop()
-        rabbit.remove()
-        with tarfile.open(STATES / f"{name}.tar.gz", "w:gz") as archive:
-            for part in ("state", "out"):
-                archive.add(
-                    Path(home, part),
-                    part,
-                    filter=lambda one: (
-                        None if one.name in ("state/token", "state/address") else one
-                    ),
-                )
+def counts(engine):
+    keys = ("received", "done", "dead_letters", "pending", "parked")
+    statuses = json.loads(engine.cli("status", "--json").stdout)
+    return {one["name"]: [one[key] for key in keys] for one in statuses}
 
 
-if __name__ == "__main__":
-    make_archive(sys.argv[1])
+@pytest.fixture
+def home():
+    with empty_home():
+        yield HOME
+
+
+@pytest.fixture(params=sorted(STATES.glob("*-crashed-*.tar.gz")), ids=lambda path: path.name)
+def crashed(request, home, engine):
+    """An engine, not yet started, on what an earlier version left when it was killed."""
+    subprocess.run(["tar", "-xzf", request.param, "-C", home], check=True)
+    engine.rules, engine.state = home / "rules", home / "state"
+    if (dump := home / "store.sql").exists():
+        postgres = request.getfixturevalue("postgres")
+        store = postgres.new_database()
+        restore = [postgres.bin / "psql", "--quiet", "--set=ON_ERROR_STOP=1", "--file", dump, store]
+        subprocess.run(restore, check=True, stdout=subprocess.DEVNULL)
+        node = engine.state / "node.json"
+        node.write_text(json.dumps(json.loads(node.read_text()) | {"url": store}))
+        engine.options = ["--store", store]
+    return engine
+
+
+def test_the_work_of_a_crashed_earlier_version_is_finished_exactly_once(crashed, rabbit, home):
+    engine, out = crashed, home / "out"
+    written = {path: path.read_bytes() for path in out.rglob("*.parquet")}
+    drafts = [path.read_bytes() for path in out.rglob(".ruleweir-*.tmp")]
+    assert (len(written), len(drafts)) == (4, 3)
+    assert counts(engine) == {
+        "pending": [16, 8, 2, 6, 0],
+        "parked": [4, 0, 0, 4, 3],
+        "prepared": [8, 4, 0, 4, 0],
+        "half-renamed": [2, 0, 0, 2, 2],
+    }
+
+    with engine.start().client() as client:
+        assert sorted(letter.body for letter in engine.dead_letters("pending")) == DEAD_LETTERS
+        client.retry("parked"), client.retry("half-renamed")
+        # New messages fill the windows that the earlier version opened.
+        rabbit.publish("tests", "pending", numbered(14, 18))
+        rabbit.publish("tests", "parked", numbered(4, 6))
+        for name, sent in {"pending": 20, "parked": 6, "prepared": 8, "half-renamed": 2}.items():
+            engine.until_settled(name, sent)
+
+    assert counts(engine) == {
+        "pending": [20, 18, 2, 0, 0],
+        "parked": [6, 6, 0, 0, 0],
+        "prepared": [8, 8, 0, 0, 0],
+        "half-renamed": [2, 2, 0, 0, 0],
+    }
+    assert rows_per_file(out / "pending") == [8, 10]
+    assert numbers_in(out / "pending") == list(range(18))
+    assert numbers_in(home / "blocked") == list(range(6))
+    assert query(out / "prepared", "n, hr::int", "ORDER BY n") == [
+        (n, 10 + n % 2) for n in range(8)
+    ]
+    assert query(out / "half-renamed", "n, text", "ORDER BY n") == [
+        (n, f"message {n}") for n in range(2)
+    ]
+    files = {path: path.read_bytes() for path in out.rglob("*.parquet")}
+    assert written.items() <= files.items()
+    assert set(drafts) <= set(files.values())
+    assert not list(out.rglob(".ruleweir-*"))
