@@ -51,3 +51,5 @@ def test_every_sample_of_a_rule_an_action_or_a_schedule_loads(page):
             load_document(usual | {"actions": [sample]}, page.name)
         elif "trigger" in sample:
             load_document(usual | {"schedule": sample}, page.name)
+        elif "input" in sample:
+            load_document(usual | sample, page.name)

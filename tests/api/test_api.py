@@ -6,10 +6,11 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -203,7 +204,7 @@ def test_each_command_prints_the_same_here_and_with_server(
             here.stdout,
             here.stderr,
         )
-        assert far.stdout or far.returncode
+        assert (far.returncode, bool(far.stdout)) == ((1, False) if "x" in command else (0, True))
     assert "1 dead letter replayed" in there("dead", "replay", name).stdout
     engine.until_books(name, dead_letters=1, pending=0)
     assert "1 dead letter purged" in there("dead", "purge", name, "--yes").stdout
@@ -259,8 +260,16 @@ def test_schemathesis_finds_no_server_error_and_no_reply_unlike_its_schema(
     assert not engine.events("api.crashed")
 
 
-def test_a_client_drops_an_idle_connection_long_before_the_server_does():
-    assert 10 * httpx.Limits().keepalive_expiry < IDLE_SECONDS
+def test_a_client_drops_an_idle_connection_long_before_the_server_does(engine, client):
+    expiry = client._http._transport._pool._keepalive_expiry
+    assert 10 * expiry < IDLE_SECONDS
+    with closing(HTTPConnection("127.0.0.1", engine.port)) as connection:
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
+        # Left to its default, the server would close it at the same moment as the client.
+        connection.sock.settimeout(expiry + 1)
+        with pytest.raises(TimeoutError):
+            connection.sock.recv(1)
 
 
 def test_replies_are_not_held_back_for_an_acknowledgement():

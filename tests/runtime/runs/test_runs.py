@@ -198,7 +198,7 @@ def test_a_damaged_record_becomes_dead_letters_and_its_bytes_are_kept(engine, ra
     assert numbers_in(out) == [0, 2, 3]
     assert "damaged" in engine.dead_letters(name)[0].reason
     assert engine.events("spool.damaged")
-    assert all(b"massage 1" in kept.read_bytes() for kept in (path.parent / "damaged").iterdir())
+    assert {b"massage 1" in kept.read_bytes() for kept in path.parent.glob("damaged/*")} == {True}
 
 
 def test_a_secret_reaches_neither_the_log_nor_the_state_nor_the_metrics(
