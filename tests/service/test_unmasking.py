@@ -8,7 +8,7 @@ import pytest
 from ruleweir.errors import InvalidRule
 from ruleweir.language.secrets import mask_definition
 from ruleweir.model import StoredRule
-from ruleweir.rules.sent import load_sent
+from ruleweir.rules.from_api import load_from_api
 
 
 def hook(url, key, **more):
@@ -25,7 +25,7 @@ def sent_back(stored, sent, form=lambda action: action):
     rule = {"RuleName": "r", "schedule": {"trigger": "every", "every": "1h"}}
     old = StoredRule("r", "r", rule | {"actions": list(map(form, stored))}, "", 1, 0)
     document = mask_definition(rule | {"actions": list(map(form, sent))})
-    (definition,) = load_sent(document, lambda key: old, allows_code=True)
+    (definition,) = load_from_api(document, lambda key: old, allows_code=True)
     return [{"type": one.type, "parameter": dict(one.parameter)} for one in definition.rule.actions]
 
 

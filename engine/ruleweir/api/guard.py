@@ -1,4 +1,4 @@
-"""What every request passes first."""
+"""The middleware that refuses calls from other sites, and adds security headers to replies."""
 
 import ipaddress
 from http import HTTPStatus

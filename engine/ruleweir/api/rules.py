@@ -10,7 +10,7 @@ from ruleweir.api.backlog import Backlog
 from ruleweir.api.problems import fault_views
 from ruleweir.api.router import Limit, Name, Router
 from ruleweir.errors import InvalidRule
-from ruleweir.local.rehearsal import rehearse_apart
+from ruleweir.local.rehearsal import rehearse_in_subprocess
 from ruleweir.model import StoredRule
 from ruleweir.replies import (
     ActionView,
@@ -28,8 +28,8 @@ from ruleweir.replies import (
 from ruleweir.rules import forecast, reference
 from ruleweir.rules.catalog import action_names
 from ruleweir.rules.files import Definition, choose_rule, parse_json
+from ruleweir.rules.from_api import load_from_api
 from ruleweir.rules.json_schema import json_schema
-from ruleweir.rules.sent import load_sent
 from ruleweir.service import Service
 
 RuleText = Annotated[
@@ -53,7 +53,7 @@ def add_rules(route: Router, service: Service, backlog: Backlog, *, allows_code:
         def stored(name: str) -> StoredRule | None:
             return service.store.rule_named(renames or name)
 
-        return load_sent(parse_json(text, ""), stored, allows_code=allows_code)
+        return load_from_api(parse_json(text, ""), stored, allows_code=allows_code)
 
     @route("GET", "/rules", "read")
     def list_rules(
@@ -129,7 +129,9 @@ def add_rules(route: Router, service: Service, backlog: Backlog, *, allows_code:
     @route("POST", "/try", "admin")
     def try_rule(body: Trial) -> Rehearsal:
         """Run a rule over messages. Its files are thrown away, and nothing else is performed."""
-        return rehearse_apart(choose_rule(load(body.rule.encode()), body.name), body.messages)
+        return rehearse_in_subprocess(
+            choose_rule(load(body.rule.encode()), body.name), body.messages
+        )
 
     @route("GET", "/actions", "read")
     def list_actions() -> list[ActionView]:

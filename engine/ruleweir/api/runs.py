@@ -41,7 +41,7 @@ def add_runs(route: Router, engine: Engine) -> None:
         cursor: str = "",
         limit: Limit = 20,
     ) -> Page[RunView]:
-        """Newest first."""
+        """List runs, newest first."""
         return service.history(rule, status=status, cursor=cursor, limit=limit)
 
     @route("GET", "/runs/{run}", "read")
@@ -50,12 +50,12 @@ def add_runs(route: Router, engine: Engine) -> None:
 
     @route("POST", "/runs/{run}/cancel", "admin")
     async def cancel_run(run: Name, wait: Wait = PATIENCE) -> Receipt:
-        """Its messages are parked, never lost."""
+        """End a run. Its messages are parked, never lost."""
         return await carried_out(engine, lambda: service.cancel(run), wait)
 
     @route("POST", "/rules/{name}/trigger", "admin", takes=Payload)
     async def trigger_rule(name: Name, body: bytes, wait: Wait = PATIENCE) -> Receipt:
-        """A run at once, past the policies."""
+        """Start a run at once, whatever the policies say."""
 
         def send() -> Receipt:
             return service.trigger(name, parse_json(body, "payload") if body else UNSET)
@@ -66,14 +66,14 @@ def add_runs(route: Router, engine: Engine) -> None:
     async def backfill_rule(
         name: Name, first: str, last: str, rerun: bool = False, wait: Wait = PATIENCE
     ) -> Receipt:
-        """A run for each past tick from one time to another, both included."""
+        """Queue a run for each past tick from one time to another, both included."""
         return await carried_out(
             engine, lambda: service.backfill(name, first, last, rerun=rerun), wait
         )
 
     @route("POST", "/rules/{name}/flush", "admin")
     async def flush_rule(name: Name, wait: Wait = PATIENCE) -> Receipt:
-        """Close its open windows."""
+        """Close a rule's open windows."""
         return await carried_out(engine, lambda: service.flush(name), wait)
 
     @route("POST", "/retries/{name_or_run}", "admin")
@@ -85,12 +85,12 @@ def add_runs(route: Router, engine: Engine) -> None:
     async def get_request(
         number: Annotated[int, Path(ge=0, le=LARGEST_ID)], wait: Wait = 0
     ) -> Receipt:
-        """Whether the engine has carried it out."""
+        """Say whether the engine has carried out a request."""
         return await carried_out(engine, lambda: Receipt(number), wait)
 
     @route("GET", "/watches/{name_or_run}", "read")
     async def watch(name_or_run: Name, cursor: str = "", wait: Wait = 0) -> Watch:
-        """The end of a run. For a rule, of its oldest that has not ended, or else its next."""
+        """Wait for a run to end. For a rule, that is its oldest unfinished run, or its next."""
         deadline = time.monotonic() + wait
         while True:
             found = await run_in_threadpool(service.watch, name_or_run, cursor)

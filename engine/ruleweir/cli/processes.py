@@ -47,7 +47,7 @@ def keep_running(count: int, work: Callable[[Share], object]) -> None:
         os.waitpid(pid, 0)
 
 
-def try_apart(work: Callable[[], object]) -> None:
+def try_in_subprocess(work: Callable[[], object]) -> None:
     """Do work in a child process, so that what it imports does not stay in our memory.
 
     A failure that is written for people is raised here. Any other is left for the caller to meet.

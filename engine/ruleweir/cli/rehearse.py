@@ -19,12 +19,12 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
     from rich.console import Console
 
     from ruleweir import log
-    from ruleweir.local.rehearsal import STAND_IN, harmless, rehearse
+    from ruleweir.local.rehearsal import STAND_IN, rehearse, with_stand_ins
     from ruleweir.rules.files import choose_rule, load_file
 
     log.configure("critical", as_json=False)
     definition = choose_rule(load_file(rule), name)
-    document = harmless(definition, out.absolute())
+    document = with_stand_ins(definition, out.absolute())
     with Console(stderr=True).status("Starting") as line:
         outcome, files = rehearse(
             document,

@@ -16,7 +16,7 @@ from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
 from ruleweir.api.server import listen, serving
 from ruleweir.app import Settings, running
-from ruleweir.cli.processes import keep_running, try_apart
+from ruleweir.cli.processes import keep_running, try_in_subprocess
 from ruleweir.cli.tuning import return_free_memory, tune_process
 from ruleweir.errors import LeaseLost, NotFound, RuleweirError, describe
 from ruleweir.model import Share
@@ -40,7 +40,7 @@ def serve(
     with listen(address) as listener, home.locked():
         home.drain_file.unlink(missing_ok=True)
         # A migration's libraries would stay in the engine's memory for as long as it runs.
-        try_apart(lambda: open_store(home, settings.store).close())
+        try_in_subprocess(lambda: open_store(home, settings.store).close())
         with closing(open_store(home, settings.store)) as store:
             may_lose_lease = store.is_shared
         tune_process()
@@ -71,9 +71,9 @@ def drain_node(state: Path, brokers: list[str], seconds: float | None) -> NodeBa
                 if engine and engine.services.crash:
                     raise engine.services.crash
                 await asyncio.sleep(0.2)
-                holding = await asyncio.to_thread(service.node_backlog)
-                if holding.is_at_rest or time.monotonic() > deadline:
-                    return holding
+                backlog = await asyncio.to_thread(service.node_backlog)
+                if backlog.is_at_rest or time.monotonic() > deadline:
+                    return backlog
 
     return asyncio.run(main())
 

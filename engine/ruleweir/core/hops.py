@@ -17,7 +17,7 @@ class SpooledHops:
 
     def __init__(self) -> None:
         self._stretches = [(0, 0)]
-        """The number of each one's first message, and its count."""
+        """For each stretch, the number of its first message and its count of hops."""
 
     def note(self, first: int, hops: int) -> None:
         """The messages from this number on have come through at least this many hops."""

@@ -80,12 +80,12 @@ async def _follow(
         if command is None and (broker.exhausted.is_set() or not rule.input):
             command = (service.trigger if rule.plan else service.flush)(rule.name).request
             engine.supervisor.nudge()
-        obeyed = command is not None and not service.store.has_command(command)
+        is_carried_out = command is not None and not service.store.has_command(command)
         status = await asyncio.to_thread(service.status, rule.name)
         on_progress(status)
         if status.problem and "is full, so messages wait" not in status.problem:
             raise NeedsAttention(status.problem)
-        if obeyed and not status.pending:
+        if is_carried_out and not status.pending:
             runs = service.store.history(rule.key, _MOST_RUNS)[::-1]
             if failed := [run.reason for run in runs if run.status is RunStatus.FAILED]:
                 raise NeedsAttention(failed[0])

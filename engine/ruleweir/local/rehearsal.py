@@ -29,7 +29,7 @@ _MOST_SHOWN = 20
 _SAMPLE_BYTES = 2**20
 _GROUP_BYTES = 2**20
 _LONGEST_LINE = 128 * 2**20
-_SECONDS_APART = 30
+_SUBPROCESS_SECONDS = 30
 _PLAIN_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "TMPDIR")
 _few_at_once = threading.Semaphore(2)
 
@@ -37,7 +37,7 @@ _few_at_once = threading.Semaphore(2)
 def rehearse(
     document: dict[str, Any], base: str, messages: Path, on_progress: Callable[[RuleStatus], None]
 ) -> tuple[Rehearsal, list[Path]]:
-    """Run what `harmless` made of a rule. Also returns the files that it wrote."""
+    """Run a rule that `with_stand_ins` has rewritten. Also return the files that it wrote."""
     blanks: list[int] = []
     outcome = run_offline(document, _read_lines(messages, blanks), on_progress, base)
     places = (
@@ -51,11 +51,11 @@ def rehearse(
     return Rehearsal(outcome.status, runs, rejections, first_rows(outcome.files)), outcome.files
 
 
-def rehearse_apart(definition: Definition, messages: str) -> Rehearsal:
+def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
     """Rehearse in a separate process, which cannot slow the engine's loop or see its secrets."""
     with _few_at_once, tempfile.TemporaryDirectory(prefix="ruleweir-") as scratch:
         (path := Path(scratch, "messages")).write_text(messages, encoding="utf-8")
-        document = harmless(definition, Path(scratch, "out"))
+        document = with_stand_ins(definition, Path(scratch, "out"))
         if "${" in str(document["input"]):
             document["input"] = {"type": "MQ", "MQName": "messages"}
         plain = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
@@ -65,10 +65,10 @@ def rehearse_apart(definition: Definition, messages: str) -> Rehearsal:
                 input=msgspec.json.encode(document),
                 env=plain | {"TMPDIR": scratch},
                 capture_output=True,
-                timeout=_SECONDS_APART,
+                timeout=_SUBPROCESS_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise Refused(f"this took over {_SECONDS_APART} s. Try fewer messages.") from None
+            raise Refused(f"this took over {_SUBPROCESS_SECONDS} s. Try fewer messages.") from None
     if done.returncode:
         said = done.stderr.decode(errors="replace").replace(f"{scratch}/", "")
         raise Refused(said.strip()[-2000:] or "the trial's process died.")
@@ -91,9 +91,8 @@ def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, An
     return []
 
 
-def harmless(definition: Definition, out: Path) -> dict[str, Any]:
+def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
     """Return the rule with each action that would reach outside replaced by a description."""
-
     rule, actions = definition.rule, []
     if rule.input is None:
         raise Refused(f'"{rule.name}" has no input to try. `ruleweir next` shows when it fires.')
@@ -120,7 +119,7 @@ def harmless(definition: Definition, out: Path) -> dict[str, Any]:
 
 
 def _read_lines(path: Path, blanks: list[int]) -> Iterator[list[bytes]]:
-    """Groups of bodies. For each blank line, `blanks` gets how many messages came before it."""
+    """Yield groups of bodies. At a blank line, add the number of messages so far to `blanks`."""
     bodies: list[bytes] = []
     count = weight = 0
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:

@@ -64,7 +64,7 @@ def _as_object(parameters: Any) -> Any:
 
 
 def _named(select: Any) -> Any:
-    """In a list, `body.a.b` is named `a_b`."""
+    """Turn a list of paths into an object, in which `body.a.b` is named `a_b`."""
     if not isinstance(select, list) or not all(isinstance(path, str) for path in select):
         return select
     named = {re.sub(r"\W+", "_", path.removeprefix("body.")).strip("_"): path for path in select}
@@ -146,7 +146,7 @@ class ActionSpec(RuleModel):
         return kind.datasets(self.settings(), rule) if issubclass(kind, WritesDatasets) else ()
 
     def stored(self) -> dict[str, Any]:
-        """What `restored` builds this action again from. It holds no resolved value."""
+        """Return what `restored` needs to build this action again. It holds no resolved secret."""
         text = self.model_dump(include={"type", "parameter"}) | {"retries": self.retries}
         return {
             "text": text | {"timeout": self.timeout and f"{self.timeout}ms"},

@@ -43,12 +43,12 @@ def _whole_seconds(value: object) -> int:
     return millis
 
 
-def _good_cron(text: str) -> str:
+def _valid_cron(text: str) -> str:
     parse_cron(text)
     return text
 
 
-def _good_interval(text: str) -> str:
+def _valid_interval(text: str) -> str:
     parse_interval(text)
     return text
 
@@ -89,13 +89,13 @@ class ClockTrigger(RuleModel):
 
 
 def instant(moment: datetime, zone: ZoneInfo) -> int:
-    """A time with no zone of its own is read in the schedule's."""
+    """Return a time in milliseconds. One with no zone of its own is read in the given zone."""
     return to_millis(moment if moment.tzinfo else moment.replace(tzinfo=zone))
 
 
 class CronTrigger(ClockTrigger):
     trigger: Annotated[Literal["cron"], choice("a trigger", "cron")]
-    cron: Annotated[str, AfterValidator(_good_cron)] = Field(
+    cron: Annotated[str, AfterValidator(_valid_cron)] = Field(
         description="Five fields are Unix cron. Six or seven are Quartz."
     )
 
@@ -123,7 +123,7 @@ class OnceTrigger(ClockTrigger):
 
 class CalendarTrigger(ClockTrigger):
     trigger: Annotated[Literal["calendar"], choice("a trigger", "calendar")]
-    interval: Annotated[str, AfterValidator(_good_interval)] = Field(
+    interval: Annotated[str, AfterValidator(_valid_interval)] = Field(
         description='The period, such as "1M", "2W" or "0:15:00".'
     )
     time: Annotated[str, WithJsonSchema({"type": ["string", "integer"]})] = Field(

@@ -34,12 +34,12 @@ _UNKNOWN = "\0"
 
 
 class _Visit(NamedTuple):
-    """A rule gets a sample message. With no key, an event triggers it."""
+    """The arrival of a sample message at a rule. With no key, an event triggers the rule."""
 
     rule: str
     key: str | None
     body: str = ""
-    """As JSON. Empty if it is not known."""
+    """The message as JSON. It is empty if that is not known."""
 
 
 def save_events_exchange(store: Store, exchange: str) -> None:
@@ -56,7 +56,7 @@ def _events_exchange(store: Store) -> str:
 def loops_with_stored(
     new: Mapping[str, Definition], kept: Mapping[str, StoredRule], store: Store
 ) -> dict[str, Fault]:
-    """As `loop_faults`, beside stored rules. Both are by key, and `new` replaces what is kept."""
+    """Find the loops that new rules would form with stored ones. `new` replaces `kept` by key."""
     exchange = _events_exchange(store)
     fed = [
         one
@@ -107,7 +107,7 @@ def loop_faults(
 
 
 def _cycle(graph: dict[_Visit, list[_Visit]]) -> list[_Visit]:
-    """In the order of its edges, with the first visit again at the end."""
+    """Return a cycle in the order of its edges, with the first visit repeated at the end."""
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
@@ -149,7 +149,7 @@ class _Flow:
                 self._bindings[exchange, key if is_exact else None].append((rule.key, kind, key))
 
     def graph(self) -> dict[_Visit, list[_Visit]]:
-        """A binding's own key, wildcards and all, is a sample of the keys that it matches."""
+        """Map each visit to the next ones. A binding's key, even with wildcards, is its sample."""
         todo = [_Visit(rule, key) for bound in self._bindings.values() for rule, _, key in bound]
         for event in (event for rule in self._rules.values() for event in _events_of(rule)):
             todo += self._hearing(event)
@@ -227,7 +227,7 @@ def _events_of(rule: Rule) -> Iterator[Event]:
 
 
 def _holds(condition: Expression | None, visit: _Visit) -> bool | None:
-    """None if that depends on the body alone. False also if it depends on anything else unknown."""
+    """Judge a condition: None if only the body is unknown, and False if anything else is."""
     if condition is None:
         return True
     scope = {"body": json.loads(visit.body)} if visit.body else {}
@@ -239,7 +239,10 @@ def _holds(condition: Expression | None, visit: _Visit) -> bool | None:
 
 
 def _key(route: Route, rule: Rule, own: str) -> str | None:
-    """None for a key that is built around the message's own, and so never comes back the same."""
+    """Return the routing key of a published message.
+
+    It is None if the key is built around the message's own, and so never comes back the same.
+    """
     if not route.key or route.key.text.lower() == "{routingkey}":
         return own
     if "routingKey" in route.key.names:

@@ -164,7 +164,7 @@ class Rule(Routing):
         return ()
 
     def as_stored(self, stored: StoredRule) -> "Rule":
-        """This text with the identity that the store has for it."""
+        """Return this rule with the key and names that the store has for it."""
         if (stored.key, stored.name, stored.former_names) == (self.key, self.name, ()):
             return self
         # A copy, since one object serves every reader of the same text.
@@ -175,12 +175,12 @@ class Rule(Routing):
 
     @property
     def has_one_reader(self) -> bool:
-        """Its messages must all come to one place, so only the holder of its lease takes them."""
+        """Whether its messages must all come to one place, which is the holder of its lease."""
         streamed = self.input is not None and self.input.type == "Stream"
         return streamed or bool(self.order_key) or isinstance(self.schedule, AbsenceSchedule)
 
     @property
     def starts_at(self) -> int:
-        """Messages wait in the queue until then."""
+        """The time until which messages wait in the queue."""
         starttime = self.schedule.starttime if isinstance(self.schedule, Periodic) else None
         return to_millis(starttime) if starttime else 0

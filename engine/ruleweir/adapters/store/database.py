@@ -127,3 +127,10 @@ class Database(ABC):
             if explained := self._explain(error):
                 raise explained from error
             raise
+
+
+class Queries:
+    """The base of each group of queries that `SqlStore` is made of."""
+
+    database: Database
+    node: str

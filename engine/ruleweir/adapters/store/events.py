@@ -3,7 +3,7 @@
 import msgspec
 
 from ruleweir.adapters.store.changes import add_events
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.model import Event
 
 _decode = msgspec.json.Decoder(list[Event]).decode
@@ -13,9 +13,7 @@ _AFTER = f"SELECT number, record FROM events WHERE number > ? ORDER BY number LI
 _IS_SPENT = "(number <= ? AND report IS NULL OR at < ?)"
 
 
-class EventQueries:
-    database: Database
-
+class EventQueries(Queries):
     def report(self, event: Event) -> bool:
         """Store an outside program's report. Return False if it is a repeat."""
         with self.database.writing() as connection:

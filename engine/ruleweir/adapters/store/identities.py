@@ -6,7 +6,7 @@ usually only the other nodes' redeliveries, which are as few, need to be looked 
 
 from array import array
 
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.nodes import settled_until
 from ruleweir.model import REMEMBERED, Identified, ShardId
 
@@ -35,9 +35,7 @@ _FORGET = """
 """
 
 
-class IdentityQueries:
-    database: Database
-
+class IdentityQueries(Queries):
     def settle(self, rule: str, shard_id: ShardId, messages: Identified) -> list[int]:
         """Claim messages for a node, and return the numbers of those that another has claimed.
 

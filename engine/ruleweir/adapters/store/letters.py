@@ -4,7 +4,7 @@ from typing import Any
 
 from ruleweir.adapters.store.changes import drop_dead_letters
 from ruleweir.adapters.store.connection import all_of
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.model import DeadLetter, LetterQuery
 
 _PAGE_BYTES = 32 * 2**20
@@ -23,10 +23,7 @@ def _matching(query: LetterQuery) -> tuple[str, list[Any]]:
     )
 
 
-class LetterQueries:
-    database: Database
-    node: str
-
+class LetterQueries(Queries):
     def dead_letters(
         self, query: LetterQuery, limit: int, *, body_bytes: int | None = None
     ) -> dict[int, DeadLetter]:

@@ -7,7 +7,7 @@ import msgspec
 
 from ruleweir.adapters.store.changes import encode
 from ruleweir.adapters.store.connection import Connection, portions
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.runs import open_runs
 from ruleweir.adapters.store.tables import HAS_SPOOL
 from ruleweir.errors import Refused
@@ -53,10 +53,7 @@ def settled_until(connection: Connection, rule: str, but: ShardId | None = None)
     return min(filter(None, times), default=None)
 
 
-class NodeQueries:
-    database: Database
-    node: str
-
+class NodeQueries(Queries):
     def roster(self) -> tuple[list[Node], list[Worker]]:
         with self.database.reading() as connection:
             return read_roster(connection)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from msgspec.structs import astuple
 
 from ruleweir.adapters.store.connection import Connection, all_of, portions
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.model import ENGINE, OTHERS, Notice, NoticeKey
 
 MOST_OF_A_KIND = 20
@@ -17,9 +17,7 @@ _DROP = "DELETE FROM notices WHERE rule = ? AND kind = ? AND subject = ?"
 _OfRule = dict[NoticeKey, Notice]
 
 
-class NoticeQueries:
-    database: Database
-
+class NoticeQueries(Queries):
     def notices(self, rules: Sequence[str]) -> dict[str, _OfRule]:
         """Return each rule's notices, oldest first, including the dismissed ones."""
         with self.database.reading() as connection:

@@ -42,7 +42,7 @@ _MOST_PREPARED_VALUES = 64
 
 
 class _Driver(psycopg.Connection[Any]):
-    """The kernel's timeouts do not notice a proxy that takes our bytes and never answers."""
+    """A connection with a timeout for answers, since the kernel does not notice a silent proxy."""
 
     def wait(self, gen: Generator[Any, Any, Any], *more: Any, **options: Any) -> Any:
         return super().wait(self._in_time(gen), *more, **options)
@@ -114,20 +114,20 @@ class Postgres(Database):
 
     @contextmanager
     def reading(self, *, once: bool = False) -> Iterator[Connection]:
-        """The server takes only so many connections, and other nodes need theirs."""
+        """Read, with a limit on readers at once, since all nodes share the server's connections."""
         with self._readers_at_once, super().reading(once=once) as connection:
             yield connection
 
     def clock(self) -> int:
-        """The server's, carried on by a clock that cannot jump. Each write corrects it."""
+        """Return the server's time, kept by a monotonic clock that each write corrects."""
         if self._ahead is None:
             with self.reading() as connection:
                 self._set_clock(connection)
-        return _steady() + (self._ahead or 0)
+        return _monotonic_ms() + (self._ahead or 0)
 
     @contextmanager
     def lock(self, key: str, cancelled: threading.Event) -> Iterator[None]:
-        """On a connection of its own, so that holders cannot use up the pool that they need."""
+        """Hold a lock on a connection of its own, so that holders cannot use up the pool."""
         number, holder = xxh3_64_intdigest(key.encode()) >> 1, None
         with suppress(IndexError):
             holder = self._lock_holders.pop()
@@ -171,11 +171,11 @@ class Postgres(Database):
             raise LeaseLost("this process was silent for too long, and others have taken its work")
 
     def _set_clock(self, connection: Connection) -> bool:
-        """Returns whether the worker still has its lease."""
+        """Correct the clock, and return whether the worker still has its lease."""
         lease = "EXISTS (SELECT FROM workers WHERE id = ?)" if self.worker else "?::text = ''"
-        asked = _steady()
+        asked = _monotonic_ms()
         now, leased = connection.rows(f"{_NOW}, {lease}", self.worker)[0]
-        least, most = now - _steady() - _CLOCK_SLACK_MS, now - asked + _CLOCK_SLACK_MS
+        least, most = now - _monotonic_ms() - _CLOCK_SLACK_MS, now - asked + _CLOCK_SLACK_MS
         if self._ahead is None or not least <= self._ahead <= most:
             self._ahead = (least + most) // 2
         return bool(leased)
@@ -200,7 +200,7 @@ class Postgres(Database):
 
 
 def _try_lock(holder: psycopg.Connection[Any], number: int) -> bool:
-    """The lock lasts as long as the transaction that this leaves open."""
+    """Try to take a lock, which lasts as long as the transaction that this leaves open."""
     holder.execute(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
     )
@@ -225,5 +225,5 @@ def _application(worker: str) -> str:
     return f"ruleweir {worker}".strip()
 
 
-def _steady() -> int:
+def _monotonic_ms() -> int:
     return time.monotonic_ns() // 1_000_000

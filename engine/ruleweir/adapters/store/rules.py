@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ruleweir.adapters.store.changes import encode
 from ruleweir.adapters.store.connection import Connection, Row, all_of, portions
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.nodes import decode_gauge, decode_trigger_state
 from ruleweir.adapters.store.runs import decode_run, open_runs
 from ruleweir.adapters.store.tables import HAS_PROBLEM, HAS_SPOOL, IS_OPEN
@@ -94,10 +94,7 @@ class RuleSnapshot(NamedTuple):
     last_run: Run | None
 
 
-class RuleQueries:
-    database: Database
-    node: str
-
+class RuleQueries(Queries):
     def rules_since(self, revision: int) -> tuple[int, list[StoredRule]]:
         query = "SELECT revision, record FROM rules WHERE revision > ?"
         with self.database.reading() as connection:

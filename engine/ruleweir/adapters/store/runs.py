@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ruleweir.adapters.store.connection import Connection, Row, all_of
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.tables import IS_OPEN, IS_UNUSUAL
 from ruleweir.model import Run, RunInput, RunStatus
 
@@ -30,9 +30,7 @@ def _run(row: Row) -> Run:
     return msgspec.structs.replace(run, given=_run_input(row[1])) if row[1:] and row[1] else run
 
 
-class RunQueries:
-    database: Database
-
+class RunQueries(Queries):
     def run(self, run_id: str) -> Run | None:
         with self.database.reading() as connection:
             rows = connection.rows(f"{_WITH_INPUTS} WHERE id = ?", run_id)

@@ -5,14 +5,12 @@ from typing import Any
 import msgspec
 
 from ruleweir.adapters.store.changes import INDEXED_LETTERS, indexed, put_state
-from ruleweir.adapters.store.database import Database
+from ruleweir.adapters.store.database import Queries
 
 _ONE = "SELECT version, value FROM shared_state WHERE key = ?"
 
 
-class SharedStateQueries:
-    database: Database
-
+class SharedStateQueries(Queries):
     def load(self, key: str) -> tuple[int, Any]:
         with self.database.reading(once=True) as connection:
             rows = connection.rows(_ONE, indexed(key))

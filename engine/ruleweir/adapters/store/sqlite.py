@@ -68,7 +68,7 @@ class Sqlite(Database):
         return system_clock()
 
     def room(self) -> int | None:
-        """Pages that a purge has freed are used again, but only the disk can hold the log."""
+        """Return the free bytes. Freed pages count only as far as the disk can hold the log."""
         usage = shutil.disk_usage(self._directory)
         with self.reading() as connection:
             pages, size = (
@@ -87,7 +87,7 @@ class Sqlite(Database):
             yield
 
     def disconnect(self, connection: Connection, worker: str) -> None:
-        """A worker is replaced only once its process has ended, and its locks with it."""
+        """Do nothing: a worker is replaced only once its process, and so its locks, have ended."""
 
     def _begin(self, connection: Connection, *, writing: bool) -> None:
         connection.run("BEGIN IMMEDIATE" if writing else "BEGIN")

@@ -133,7 +133,7 @@ class Cron:
 
 @lru_cache(maxsize=1024)
 def parse_cron(expression: str) -> Cron:
-    """Raises ValueError, in words that say how to fix it."""
+    """Parse a cron expression. A fault raises ValueError, with advice on how to fix it."""
     text = expression.strip().upper()
     if len(text) > _LONGEST:
         raise ValueError(f"this is over {_LONGEST} characters. Use ranges and steps.")

@@ -39,7 +39,7 @@ class Dates:
 
 @dataclass(frozen=True)
 class OneDate:
-    """`L`, `L-3`, `15W` or `LW`."""
+    """A single day of the month, written as `L`, `L-3`, `15W` or `LW`."""
 
     number: int
     from_end: bool
@@ -79,7 +79,7 @@ class Weekdays:
 
 @dataclass(frozen=True)
 class OneWeekday:
-    """`MON#2`, or with no occurrence `MONL`."""
+    """One occurrence of a weekday in the month: `MON#2`, or `MONL` for the last."""
 
     number: int
     occurrence: int | None

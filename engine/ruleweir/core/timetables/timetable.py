@@ -13,6 +13,8 @@ from ruleweir.model import to_datetime, to_millis
 
 
 class Ticks(Protocol):
+    """A series of instants with no bounds, such as those of a cron expression."""
+
     def next_after(self, after: int, anchor: int) -> int | None:
         """The first tick strictly after an instant. Periods are counted from `anchor`."""
 
@@ -47,6 +49,8 @@ _END_OF_TIME = to_millis(datetime.fromisoformat("9000-01-01T00:00Z"))
 
 @dataclass(frozen=True)
 class Timetable:
+    """A time trigger: its ticks, less those outside its bounds or on an excluded date."""
+
     ticks: Ticks
     zone: ZoneInfo
     start: int | None = None
@@ -76,7 +80,7 @@ class Timetable:
             yield (moment := tick)
 
     def last_until(self, tick: int, until: int, created: int) -> int:
-        """The last tick that is no later than `until`, given one that is. It walks none of them."""
+        """Find the last tick up to `until` by bisection, starting from an earlier `tick`."""
         while (later := self.next_after(tick, created)) is not None and later <= until:
             middle = (later + until) // 2
             beyond = self.next_after(middle, created)

@@ -18,7 +18,7 @@ class Pattern(Protocol):
 
     @property
     def elapsed(self) -> bool:
-        """It follows elapsed time: a skipped hour has no ticks, and a repeated one has all."""
+        """Whether it follows elapsed time: a skipped hour has no ticks, a repeated one has all."""
 
     def day_from(self, day: date, anchor: date) -> date | None:
         """The first of its days on or after this one."""
@@ -31,6 +31,8 @@ class Pattern(Protocol):
 
 @dataclass(frozen=True)
 class WallClock:
+    """The instants at which a zone's clocks show a pattern's times."""
+
     pattern: Pattern
     zone: ZoneInfo
 
@@ -52,7 +54,7 @@ class WallClock:
     def _search(
         self, local: datetime, until: datetime | None, now: int, anchor: date
     ) -> int | None:
-        """The first instant after `now` of the first later wall time that has one."""
+        """Return the first instant after `now` at which the clock shows a later matching time."""
         while (later := self._next_local(local, anchor)) and (until is None or later <= until):
             local = later
             first, second = self._readings(local)
@@ -81,7 +83,10 @@ class WallClock:
         return datetime.fromtimestamp(instant, self.zone).replace(tzinfo=None, fold=0)
 
     def _readings(self, local: datetime) -> tuple[int, int]:
-        """The instant by the offset before a change, and after. In a gap the first is later."""
+        """Return a local time's instant by the offset before a clock change, and by the one after.
+
+        For a time that the change skips, the first is the later.
+        """
         before, after = self.zone.utcoffset(local), self.zone.utcoffset(local.replace(fold=1))
         assert before is not None and after is not None  # noqa: PT018
         return (local - before - _EPOCH) // _SECOND, (local - after - _EPOCH) // _SECOND

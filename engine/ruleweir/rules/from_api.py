@@ -18,7 +18,7 @@ _ENGINES_OWN = re.compile(
 _FROM_FILES = "so it is taken only from a rule file. Or start the engine with --allow-api-code."
 
 
-def load_sent(
+def load_from_api(
     document: Any, stored: Callable[[str], StoredRule | None], *, allows_code: bool
 ) -> list[Definition]:
     def unmasked(rule: Any) -> Any:
