@@ -1,4 +1,4 @@
-"""The built-in actions. They use only `ruleweir.action`."""
+"""The built-in actions. The engine finds them by entry point, as it does any other."""
 
 import os
 

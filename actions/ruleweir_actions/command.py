@@ -30,14 +30,14 @@ from ruleweir.language.secrets import mask
 from ruleweir.language.templates import as_text, required
 from ruleweir_actions.calls import Call, Caller, run_summary
 from ruleweir_actions.json_lines import json_lines
-from ruleweir_actions.processes import ProcessGroup, ending
+from ruleweir_actions.processes import ProcessGroup, describe_exit
 
 _TAIL_CHARACTERS = 2000
 _KEPT_BYTES = 64 * 1024
 _LONGEST_ARGUMENT = 100_000
 
 
-def _a_list(written: Any) -> Any:
+def _refuse_string(written: Any) -> Any:
     if isinstance(written, str):
         raise ValueError(
             'there is no shell to split this. Write a list, such as ["spark-submit", "job.py"].'
@@ -48,10 +48,10 @@ def _a_list(written: Any) -> Any:
 class CommandSettings(ActionSettings):
     """Run a program, with no shell. Its exit code is the outcome, its last output the result."""
 
-    command: Annotated[tuple[Templated, ...], Field(min_length=1), BeforeValidator(_a_list)] = (
-        Field(
-            description="The program and its arguments. A placeholder that is a list gives several."
-        )
+    command: Annotated[
+        tuple[Templated, ...], Field(min_length=1), BeforeValidator(_refuse_string)
+    ] = Field(
+        description="The program and its arguments. A placeholder that is a list gives several."
     )
     env: dict[str, Templated] = Field({}, description="More environment variables.")
     directory: RulePath = Field(
@@ -145,7 +145,7 @@ class CommandAction(Action[CommandSettings]):
         if not (code := group.process.returncode):
             return tail
         kind = {os.EX_TEMPFAIL: Unavailable, os.EX_DATAERR: BadMessage}.get(code, NeedsAttention)
-        raise kind(f"{arguments[0]} {ending(code)}{tail and ': '}{tail}")
+        raise kind(f"{arguments[0]} {describe_exit(code)}{tail and ': '}{tail}")
 
     def _arguments(self, scope: Scope) -> list[str]:
         arguments: list[str] = []
@@ -162,7 +162,7 @@ class CommandAction(Action[CommandSettings]):
 
 
 def _tail(process: subprocess.Popen[bytes], context: Context) -> str:
-    """Returns when the process ends, even if something that it started still holds the pipe."""
+    """The end of the output, once the process exits, even if a child still holds the pipe."""
     assert process.stdout
     output, watch = b"", select.poll()
     watch.register(process.stdout, select.POLLIN)

@@ -77,6 +77,8 @@ class EmailSettings(ActionSettings):
 
 
 class _Period(msgspec.Struct):
+    """One period of the rate limit. It is stored with these field names."""
+
     began: float = 0
     sent: int = 0
     held: int = 0
@@ -99,7 +101,7 @@ class EmailAction(Action[EmailSettings]):
         return settings.url, settings.starttls, settings.ca_file, settings.sender, settings.to
 
     def check(self, context: Context) -> str:
-        """It goes as far as the addresses. With no DATA, there is no mail."""
+        """Offer the addresses to the server, and stop before DATA, so that no mail is sent."""
         sender = parseaddr(self.settings.sender)[1]
         try:
             with self._session() as session:
@@ -118,17 +120,17 @@ class EmailAction(Action[EmailSettings]):
     def run(self, context: Context, batch: Batch) -> Result:
         with self._period(context) as period:
             return self._caller.call(
-                context, batch, lambda call: self._offer(context, period, call)
+                context, batch, lambda call: self._send_or_hold(context, period, call)
             )
 
     def follow_up(self, context: Context) -> float | None:
         with self._period(context) as period:
-            self._turn_over(context, period)
+            self._end_period_if_due(context, period)
             return period.began + self.settings.per / 1000 - time.time() if period.held else None
 
     @contextmanager
     def _period(self, context: Context) -> Iterator[_Period]:
-        """It is stored before the run is recorded, so a restart forgets nothing that was held."""
+        """The current period. It is saved before the run is, so a restart loses no held mail."""
         key = f"mail:{context.rule_key}:{','.join(sorted(self.settings.to))}"
         with context.state.lock(key, context.cancelled):
             version, stored = context.state.load(key)
@@ -139,9 +141,9 @@ class EmailAction(Action[EmailSettings]):
                 if period != msgspec.convert(stored or {}, _Period):
                     context.state.save(key, version, period)
 
-    def _offer(self, context: Context, period: _Period, call: Call) -> str:
+    def _send_or_hold(self, context: Context, period: _Period, call: Call) -> str:
         subject = in_line(self.settings.subject.render(call.scope, in_line))[:_LONGEST_SUBJECT]
-        self._turn_over(context, period)
+        self._end_period_if_due(context, period)
         if period.sent >= self.settings.limit and call.key not in period.served:
             period.held += 1
             if subject in period.subjects or len(period.subjects) < _MOST_LISTED:
@@ -151,7 +153,7 @@ class EmailAction(Action[EmailSettings]):
         period.began, period.sent = period.began if period.sent else time.time(), period.sent + 1
         return "sent"
 
-    def _turn_over(self, context: Context, period: _Period) -> None:
+    def _end_period_if_due(self, context: Context, period: _Period) -> None:
         if 0 <= time.time() - period.began < self.settings.per / 1000:
             return
         if period.held:
@@ -173,11 +175,11 @@ class EmailAction(Action[EmailSettings]):
         """A retry goes only to the recipients who do not have the mail yet."""
         served = period.served.get(key, [])
         addresses = (parseaddr(to)[1] for to in self.settings.to)
-        if owed := [address for address in addresses if address not in served]:
+        if missing := [address for address in addresses if address not in served]:
             mail = self._compose(key, subject, text)
             with self._session() as session:
-                if refused := session.send_message(mail, to_addrs=owed):
-                    period.served[key] = served + [one for one in owed if one not in refused]
+                if refused := session.send_message(mail, to_addrs=missing):
+                    period.served[key] = served + [one for one in missing if one not in refused]
                     for old in list(period.served)[:-_MOST_PARTLY_SENT]:
                         del period.served[old]
                     raise smtplib.SMTPRecipientsRefused(refused)
@@ -185,11 +187,8 @@ class EmailAction(Action[EmailSettings]):
 
     def _compose(self, key: str, subject: str, text: str) -> EmailMessage:
         settings, mail = self.settings, EmailMessage()
-        mail["From"], mail["To"], mail["Date"] = (
-            settings.sender,
-            ", ".join(settings.to),
-            formatdate(),
-        )
+        mail["From"], mail["To"] = settings.sender, ", ".join(settings.to)
+        mail["Date"] = formatdate()
         # The parser would decode `=?utf-8?…?=`, and with it any line break that it hides.
         mail["Subject"] = subject.replace("=?", "= ?")
         mail["Message-ID"] = f"<{key}@{parseaddr(settings.sender)[1].partition('@')[2]}>"
@@ -214,7 +213,7 @@ class EmailAction(Action[EmailSettings]):
                 with suppress(OSError):  # The mail is taken, whatever the server says to this.
                     session.quit()
         except OSError as error:
-            raise _sorted(str(server), error) from None
+            raise _classify_error(str(server), error) from None
 
     def _connect(self, tls: ssl.SSLContext) -> smtplib.SMTP:
         server, seconds = self._server, self.settings.io_timeout / 1000
@@ -225,15 +224,13 @@ class EmailAction(Action[EmailSettings]):
         return smtplib.SMTP(server.host, server.port, socket.gethostname(), seconds)
 
 
-def _sorted(server: str, error: OSError) -> Exception:
-    """SMTP's own word decides: 4xx passes, and 5xx does not."""
+def _classify_error(server: str, error: OSError) -> Exception:
+    """The error to raise. SMTP's code decides: 4xx is an outage, and 5xx needs attention."""
     if isinstance(error, smtplib.SMTPNotSupportedError):
         return NeedsAttention(f'{server}: {error} Use another port, or set "starttls".')
     if isinstance(error, smtplib.SMTPRecipientsRefused):
-        code, text = (
-            max(code for code, _ in error.recipients.values()),
-            f"refused {', '.join(error.recipients)}",
-        )
+        code = max(code for code, _ in error.recipients.values())
+        text = f"refused {', '.join(error.recipients)}"
     elif isinstance(error, smtplib.SMTPResponseException):
         code, text = error.smtp_code, f"answered {error.smtp_code} {error.smtp_error!r}"
     else:

@@ -23,7 +23,6 @@ from ruleweir.action import (
     Context,
     NeedsAttention,
     Result,
-    Resumable,
     RulePath,
     Unavailable,
 )
@@ -33,14 +32,14 @@ from ruleweir.language.rule_model import fault
 from ruleweir.language.secrets import mask
 from ruleweir.language.templates import Template, as_text, in_json, in_line, in_url
 from ruleweir.records.encodings import unzip
-from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
+from ruleweir_actions.calls import Call, Caller, no_message_to_blame, run_scope, run_summary
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.servers import Server
 
 _METHODS = ("POST", "PUT", "PATCH", "GET", "DELETE")
 _PORTS = {"http": 80, "https": 443}
-_OUTAGES = (408, 425, 429, 502, 503, 504)
-_ABOUT_THE_MESSAGE = (400, 413, 414, 415, 422, 431)
+_OUTAGE_STATUSES = (408, 425, 429, 502, 503, 504)
+_BAD_MESSAGE_STATUSES = (400, 413, 414, 415, 422, 431)
 _PIECES, _PIECE_BYTES = 8, 500
 _REPLY_CHARACTERS = 500
 _JSON = "application/json"
@@ -57,21 +56,15 @@ class HttpSettings(ActionSettings):
     body: Templated = Field(Template(""), description="A template to send instead.")
     batch_size: Count = Field(1000, description="The most messages in one request.")
     io_timeout: PositiveDuration = Field(30_000, description="For connecting, and for each read.")
-    ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
+    ca_file: RulePath | None = Field(
+        None, description="Whom to trust, in place of the environment."
+    )
 
     def contradictions(self) -> list[Any]:
         start = self.url.literals[0]
         host = r"https?://[^/?#\s]+" + ("[/?]" if self.url.placeholders else "")
-        faults = (
-            []
-            if re.match(host, start, re.IGNORECASE)
-            else [
-                fault(
-                    ("url",),
-                    "write http://host/… or https://host/…, with no placeholder in the host.",
-                )
-            ]
-        )
+        text = "write http://host/… or https://host/…, with no placeholder in the host."
+        faults = [] if re.match(host, start, re.IGNORECASE) else [fault(("url",), text)]
         return faults + [
             fault(("headers", name), "this cannot be a header. Remove the odd characters.")
             for name, value in self.headers.items()
@@ -88,7 +81,6 @@ class HttpAction(Action[HttpSettings]):
 
         super().__init__(settings)
         self._caller = Caller([settings.url, settings.body, *settings.headers.values()])
-        self._resumable = Resumable()
         self._host = urlsplit(settings.url.literals[0]).netloc.rpartition("@")[2]
         self._session = requests.Session()
         for protocol in ("http://", "https://"):
@@ -104,14 +96,14 @@ class HttpAction(Action[HttpSettings]):
         return urlsplit(settings.url.literals[0])[:2], settings.ca_file
 
     def check(self, context: Context) -> str:
-        """It sends no request, since any request may be taken for an order."""
+        """Only connect, since any request could have an effect."""
         import requests
 
         url, ca_file = self.settings.url.literals[0], self.settings.ca_file
-        usual = self._session.merge_environment_settings(
+        environment = self._session.merge_environment_settings(
             url, {}, None, str(ca_file) if ca_file else True, None
         )
-        proxy = requests.utils.select_proxy(url, usual["proxies"])
+        proxy = requests.utils.select_proxy(url, environment["proxies"])
         try:
             server = Server.of(
                 requests.utils.prepend_scheme_if_needed(proxy, "http") if proxy else url, _PORTS
@@ -120,12 +112,9 @@ class HttpAction(Action[HttpSettings]):
             whose = "the proxy's URL" if proxy else f"the URL for {self._host}"
             raise NeedsAttention(f"{whose} is not valid. Correct it.") from None
         where = f"the proxy {server} for {self._host}" if proxy else str(server)
-        trusted = (
-            usual["verify"]
-            if isinstance(usual["verify"], str)
-            else requests.utils.DEFAULT_CA_BUNDLE_PATH
-        )
-        tls = _trusting(trusted) if server.scheme == "https" else None
+        verify = environment["verify"]
+        trusted = verify if isinstance(verify, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
+        tls = _tls_context(trusted) if server.scheme == "https" else None
         try:
             seconds = self.settings.io_timeout / 1000
             with socket.create_connection((server.host, server.port), seconds) as connection:
@@ -145,15 +134,13 @@ class HttpAction(Action[HttpSettings]):
         if self._caller.is_per_message(batch) or self.settings.body or bodiless or not len(batch):
             return self._caller.call(context, batch, self._send)
         scope, size = run_scope(context, batch), self.settings.batch_size
-        with self._resumable.progress(context) as progress:
+        with self._caller.resumable.progress(context) as progress:
             for numbers, lines in json_lines(batch, progress.rejected):
                 for at in range(0, len(lines), size):
                     if numbers[at] > progress.through:
                         call = Call(scope, f"{context.idempotency_key}-{numbers[at]}", None)
-                        try:
+                        with no_message_to_blame():
                             text = self._send(call, b"[" + b",".join(lines[at : at + size]) + b"]")
-                        except BadMessage as error:
-                            raise NeedsAttention(str(error)) from None
                         progress.advance(context, numbers[at : at + size][-1], text)
             return progress.result()
 
@@ -161,9 +148,8 @@ class HttpAction(Action[HttpSettings]):
         import requests
 
         settings = self.settings
-        headers = requests.structures.CaseInsensitiveDict[str | bytes](
-            {"Idempotency-Key": call.key}
-        )
+        headers = requests.structures.CaseInsensitiveDict[str | bytes]()
+        headers["Idempotency-Key"] = call.key
         given = {
             name: value.render(call.scope, in_line).strip()
             for name, value in settings.headers.items()
@@ -195,7 +181,9 @@ class HttpAction(Action[HttpSettings]):
             raise Unavailable(f"{self._host} cannot be reached ({type(error).__name__})") from None
         # Masked before it is cut, which could leave a piece of a secret that is not recognised.
         said = mask(reply.decode(errors="replace"), given | {"": url})[:_REPLY_CHARACTERS]
-        return self._verdict(response.status_code, response.headers.get("Retry-After", ""), said)
+        return self._text_or_error(
+            response.status_code, response.headers.get("Retry-After", ""), said
+        )
 
     def _body(self, call: Call, headers: Any) -> bytes:
         if self.settings.body:
@@ -205,13 +193,13 @@ class HttpAction(Action[HttpSettings]):
             return write_json(run_summary(call.scope))
         return unzip(call.message.body, call.message.envelope)
 
-    def _verdict(self, status: int, retry_after: str, reply: str) -> str:
+    def _text_or_error(self, status: int, retry_after: str, reply: str) -> str:
         text = f"{self._host} answered {status} {in_line(reply)}".strip()
         if 200 <= status < 300:
             return text
-        if status in _OUTAGES:
-            raise Unavailable(text, retry_after=_seconds(retry_after))
-        if status in _ABOUT_THE_MESSAGE:
+        if status in _OUTAGE_STATUSES:
+            raise Unavailable(text, retry_after=_retry_after_seconds(retry_after))
+        if status in _BAD_MESSAGE_STATUSES:
             raise BadMessage(text)
         if 300 <= status < 400:
             raise NeedsAttention(
@@ -220,7 +208,7 @@ class HttpAction(Action[HttpSettings]):
         raise NeedsAttention(text)
 
 
-def _trusting(path: str) -> ssl.SSLContext:
+def _tls_context(path: str) -> ssl.SSLContext:
     try:
         if os.path.isdir(path):
             return ssl.create_default_context(capath=path)
@@ -239,7 +227,7 @@ def _escape_for(content_type: bytes) -> Any:
     return as_text
 
 
-def _seconds(retry_after: str) -> float | None:
+def _retry_after_seconds(retry_after: str) -> float | None:
     if re.fullmatch(r"[0-9]{1,9}", retry_after.strip()):
         return int(retry_after)
     try:

@@ -38,9 +38,8 @@ class CompactAction(Action[CompactSettings]):
         texts = []
         for (rule, name), some in (partitions or {(named, ""): []}).items():
             with context.open_dataset(rule, name) as (dataset, its_context):
-                texts.append(
-                    dataset.compact(its_context, some, self.settings.target_size, lambda *_: None)
-                )
+                size = self.settings.target_size
+                texts.append(dataset.compact(its_context, some, size, lambda *_: None))
         return "; ".join(texts)
 
 
@@ -58,9 +57,7 @@ class RetentionAction(Action[RetentionSettings]):
     splits_by_key = False
 
     def run(self, context: Context, batch: Batch) -> str:
-        before = to_millis(context.logical_time) - self.settings.keep
-        with context.open_dataset(self.settings.rule, self.settings.dataset) as (
-            dataset,
-            its_context,
-        ):
-            return dataset.expire(its_context, before, dry_run=self.settings.dry_run)
+        settings = self.settings
+        before = to_millis(context.logical_time) - settings.keep
+        with context.open_dataset(settings.rule, settings.dataset) as (dataset, its_context):
+            return dataset.expire(its_context, before, dry_run=settings.dry_run)

@@ -13,6 +13,8 @@ _GRACE_SECONDS = 2
 
 
 class ProcessGroup:
+    """A child process and all that it starts. Call `end` once it is no longer needed."""
+
     def __init__(
         self, command: Sequence[str], environment: Mapping[str, str], **options: Any
     ) -> None:
@@ -43,5 +45,5 @@ class ProcessGroup:
             pass  # Closes the pipes and reaps both.
 
 
-def ending(code: int) -> str:
+def describe_exit(code: int) -> str:
     return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"

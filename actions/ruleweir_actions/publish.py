@@ -11,13 +11,10 @@ from ruleweir.action import (
     ActionSettings,
     BadMessage,
     Batch,
-    BatchProgress,
-    Chunk,
     Context,
-    NeedsAttention,
+    Message,
     Outgoing,
     Result,
-    Resumable,
     Route,
     with_hops,
 )
@@ -27,7 +24,7 @@ from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import fault
 from ruleweir.language.templates import Template, required
 from ruleweir.model import envelope
-from ruleweir_actions.calls import Caller, run_scope, run_summary
+from ruleweir_actions.calls import Call, Caller, no_message_to_blame, run_scope, run_summary
 
 
 class PublishSettings(ActionSettings):
@@ -52,7 +49,6 @@ class PublishAction(Action[PublishSettings]):
     def __init__(self, settings: PublishSettings) -> None:
         super().__init__(settings)
         self._caller = Caller([settings.topic])
-        self._resumable = Resumable()
 
     @classmethod
     def target(cls, settings: PublishSettings) -> Hashable:
@@ -70,45 +66,37 @@ class PublishAction(Action[PublishSettings]):
     async def run(self, context: Context, batch: Batch) -> Result:
         exchange, scope = self.settings.exchange, run_scope(context, batch)
         if self.settings.send == "summary" or not len(batch):
-            try:
+            with no_message_to_blame():
                 key, body = self._key(scope), write_json(run_summary(scope))
-            except BadMessage as error:
-                raise NeedsAttention(str(error)) from None
             properties = with_hops(envelope.json_properties(context.idempotency_key), context.hops)
             summary = Outgoing(key, body, properties)
             await context.broker.publish(exchange, [summary], mandatory=True)
             return Result(f'published to "{exchange}" with the key "{key}"')
-        with self._resumable.progress(context) as progress:
-            parts = (self._forwarded(context, scope, chunk, progress) for chunk in batch.chunks())
-            while part := await asyncio.to_thread(next, parts, None):
-                await context.broker.publish(exchange, part[1], mandatory=True)
-                progress.advance(context, part[0], "")
-            return Result(
-                f'forwarded {len(batch) - len(progress.rejected)} to "{exchange}"',
-                progress.rejected,
-            )
 
-    def _forwarded(
-        self, context: Context, scope: Scope, chunk: Chunk, progress: BatchProgress
-    ) -> tuple[int, list[Outgoing]]:
-        messages, topic = [], self.settings.topic
-        for message in chunk:
-            if message.number > progress.through:
-                try:
-                    call = self._caller.for_message(context, scope, message)
-                    key = self._key(call.scope) if topic else _fitting(message.routing_key)
-                    own = envelope.forwarded_properties(message.envelope, message.body, call.key)
-                    messages.append(Outgoing(key, message.body, with_hops(own, context.hops)))
-                except BadMessage as error:
-                    progress.rejected[message.number] = str(error)
-        return chunk.numbers[-1], messages
+        def forwarded(call: Call, message: Message) -> Outgoing:
+            key = self._key(call.scope) if self.settings.topic else _checked(message.routing_key)
+            own = envelope.forwarded_properties(message.envelope, message.body, call.key)
+            return Outgoing(key, message.body, with_hops(own, context.hops))
+
+        with self._caller.resumable.progress(context) as progress:
+            build = self._caller.build_each
+            parts = (
+                (chunk.numbers[-1], build(context, scope, chunk, progress, forwarded))
+                for chunk in batch.chunks()
+            )
+            while part := await asyncio.to_thread(next, parts, None):
+                last, outgoing = part
+                await context.broker.publish(exchange, list(outgoing.values()), mandatory=True)
+                progress.advance(context, last, "")
+            count = len(batch) - len(progress.rejected)
+            return Result(f'forwarded {count} to "{exchange}"', progress.rejected)
 
     def _key(self, scope: Scope) -> str:
-        return _fitting(self.settings.topic.render(scope, required))
+        return _checked(self.settings.topic.render(scope, required))
 
 
-def _fitting(key: str) -> str:
-    """A message's own key grows too, if it is not UTF-8."""
+def _checked(key: str) -> str:
+    """Refuse a key that AMQP cannot carry. A message's own key grows if it is not UTF-8."""
     if len(key.encode()) > 255:
         raise BadMessage("the routing key would be over 255 bytes")
     return key

@@ -21,9 +21,8 @@ class Server(NamedTuple):
     def of(cls, url: str, ports: Mapping[str, int]) -> "Server":
         parts = urlsplit(url.strip())
         user, password = (unquote(one or "") for one in (parts.username, parts.password))
-        return cls(
-            parts.scheme, parts.hostname or "", parts.port or ports[parts.scheme], user, password
-        )
+        port = parts.port or ports[parts.scheme]
+        return cls(parts.scheme, parts.hostname or "", port, user, password)
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
@@ -45,9 +44,7 @@ def server_url(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def needs(module: str, extra: str) -> list[Any]:
-    return (
-        []
-        if find_spec(module)
-        else [fault((), f"this needs an optional package. Install ruleweir[{extra}].")]
-    )
+def missing_extra(module: str, extra: str) -> list[Any]:
+    """The fault to report, in a list, if the extra that brings this module is not installed."""
+    text = f"this needs an optional package. Install ruleweir[{extra}]."
+    return [] if find_spec(module) else [fault((), text)]

@@ -13,10 +13,8 @@ from ruleweir.action import (
     Context,
     Message,
     Result,
-    Resumable,
     Unavailable,
 )
-from ruleweir.language.expressions import Scope
 from ruleweir.language.json_text import write_json
 from ruleweir.language.templates import required
 from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
@@ -24,7 +22,7 @@ from ruleweir_actions.mqtt.settings import PORTS, MqttSettings
 from ruleweir_actions.servers import Server
 
 if TYPE_CHECKING:
-    from ruleweir_actions.mqtt.connection import Link
+    from ruleweir_actions.mqtt.connection import Connection
 
 _AT_ONCE = 1000
 
@@ -36,14 +34,13 @@ class MqttAction(Action[MqttSettings]):
         super().__init__(settings)
         self._server = Server.of(settings.url, PORTS)
         self._caller = Caller([settings.topic])
-        self._resumable = Resumable()
         self._lock = threading.Lock()
-        self._link: Link | None = None
+        self._connection: Connection | None = None
 
     def close(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
     @classmethod
     def target(cls, settings: MqttSettings) -> Hashable:
@@ -57,28 +54,19 @@ class MqttAction(Action[MqttSettings]):
         if not len(batch):
             return self._caller.once(context, batch, self._send_summary)
         scope = run_scope(context, batch)
-        with self._resumable.progress(context) as progress:
+
+        def outgoing(call: Call, message: Message) -> tuple[str, bytes]:
+            return self._topic(call), message.body
+
+        with self._caller.resumable.progress(context) as progress:
             for chunk in batch.chunks():
                 messages = (message for message in chunk if message.number > progress.through)
                 while some := list(islice(messages, _AT_ONCE)):
-                    self._send(context, scope, some, progress.rejected)
+                    ready = self._caller.build_each(context, scope, some, progress, outgoing)
+                    progress.rejected.update(self._publish(ready))
                     progress.advance(context, some[-1].number, "")
-            return Result(
-                f"published {len(batch) - len(progress.rejected)} to {self._server}",
-                progress.rejected,
-            )
-
-    def _send(
-        self, context: Context, scope: Scope, messages: list[Message], rejected: dict[int, str]
-    ) -> None:
-        ready = {}
-        for message in messages:
-            try:
-                call = self._caller.for_message(context, scope, message)
-                ready[message.number] = self._topic(call), message.body
-            except BadMessage as error:
-                rejected[message.number] = str(error)
-        rejected.update(self._publish(ready))
+            count = len(batch) - len(progress.rejected)
+            return Result(f"published {count} to {self._server}", progress.rejected)
 
     def _send_summary(self, call: Call) -> str:
         topic = self._topic(call)
@@ -93,21 +81,21 @@ class MqttAction(Action[MqttSettings]):
         return topic
 
     def _publish(self, messages: Mapping[int, tuple[str, bytes]]) -> dict[int, str]:
-        """Returns those that the broker will never take, with the reason."""
-        from ruleweir_actions.mqtt.connection import Link
+        """Publish topics and bodies. Return why, by number, the broker will never take some."""
+        from ruleweir_actions.mqtt.connection import Connection
 
-        def link() -> Link:
-            if self._link is None or self._link.is_lost:
+        def connection() -> Connection:
+            if self._connection is None or self._connection.is_lost:
                 self.close()
-                self._link = Link(self._server, self.settings)
-                self._link.connect()
-            return self._link
+                self._connection = Connection(self._server, self.settings)
+                self._connection.connect()
+            return self._connection
 
         with self._lock:
             try:
-                settled = link().publish(messages, singly=False)
+                settled = connection().publish(messages, singly=False)
                 while rest := {n: one for n, one in messages.items() if n not in settled}:
-                    settled |= link().publish(rest, singly=True)
+                    settled |= connection().publish(rest, singly=True)
             except Exception as error:
                 self.close()
                 if isinstance(error, OSError):

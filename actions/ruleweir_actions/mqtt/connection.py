@@ -37,8 +37,8 @@ class _Client(client.Client):
         return super()._packet_handle()
 
 
-class Link:
-    """After any error it must be closed."""
+class Connection:
+    """A connection to the broker. Call `connect`, then `publish`, and `close` after any error."""
 
     def __init__(self, server: Server, settings: MqttSettings) -> None:
         self.is_lost = False

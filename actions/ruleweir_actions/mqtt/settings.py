@@ -11,7 +11,7 @@ from ruleweir.action import (
 )
 from ruleweir.language.fields import PositiveDuration, Templated, Whole
 from ruleweir.language.rule_model import fault
-from ruleweir_actions.servers import needs, server_url
+from ruleweir_actions.servers import missing_extra, server_url
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 
@@ -31,7 +31,7 @@ class MqttSettings(ActionSettings):
     ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
 
     def contradictions(self) -> list[Any]:
-        wild = re.search("[+#\0]", "".join(self.topic.literals))
-        return needs("paho", "mqtt") + [
-            fault(("topic",), "a wildcard cannot be published to. Remove it.")
-        ] * bool(wild)
+        faults = missing_extra("paho", "mqtt")
+        if re.search("[+#\0]", "".join(self.topic.literals)):
+            faults.append(fault(("topic",), "a wildcard cannot be published to. Remove it."))
+        return faults

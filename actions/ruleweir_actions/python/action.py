@@ -29,7 +29,7 @@ from ruleweir.action import (
     whole_input,
 )
 from ruleweir.language.rule_model import fault, shown
-from ruleweir_actions.processes import ProcessGroup, ending
+from ruleweir_actions.processes import ProcessGroup, describe_exit
 
 
 class PythonSettings(ActionSettings):
@@ -45,28 +45,16 @@ class PythonSettings(ActionSettings):
     def source(self) -> Path | None:
         """The module's own file, if it is in the directory. Nothing is imported to find it."""
         stem = self.directory.joinpath(*self.function.partition(":")[0].split("."))
-        return next(
-            (path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()),
-            None,
-        )
+        candidates = (stem.with_suffix(".py"), stem / "__init__.py")
+        return next(filter(Path.is_file, candidates), None)
 
     def contradictions(self) -> list[Any]:
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", self.function):
-            return [
-                fault(
-                    ("function",),
-                    f'{shown(self.function)} is not module:name, such as "handlers:on_order".',
-                )
-            ]
+            text = f'{shown(self.function)} is not module:name, such as "handlers:on_order".'
+            return [fault(("function",), text)]
         package = re.split("[.:]", self.function)[0]
-        if self.source() or find_spec(package):
-            return []
-        return [
-            fault(
-                ("function",),
-                f"there is no module {shown(package)} in {self.directory} or installed. Add it.",
-            )
-        ]
+        text = f"there is no module {shown(package)} in {self.directory} or installed. Add it."
+        return [] if self.source() or find_spec(package) else [fault(("function",), text)]
 
 
 class PythonAction(Action[PythonSettings]):
@@ -93,9 +81,9 @@ class PythonAction(Action[PythonSettings]):
 
     def check(self, context: Context) -> str:
         function = self.settings.function
-        ((kind, said),) = self._call(context, [None])
+        ((kind, detail),) = self._call(context, [None])
         if kind != "done":
-            reason = said[0] if kind == "outage" else said
+            reason = detail[0] if kind == "outage" else detail
             raise NeedsAttention(
                 f'{function} cannot be imported: {reason}. Correct the module, or "function".'
             )
@@ -103,21 +91,20 @@ class PythonAction(Action[PythonSettings]):
 
     def run(self, context: Context, batch: Batch) -> Result:
         if not (batch.one_by_one and len(batch)):
-            ((kind, said),) = self._call(context, [whole_input(context, batch)])
+            ((kind, detail),) = self._call(context, [whole_input(context, batch)])
             if kind != "done":
-                raise _error(kind, said)
-            return Result(said)
+                raise _error(kind, detail)
+            return Result(detail)
         with self._resumable.progress(context) as progress:
             for chunk in batch.chunks():
                 start = bisect_right(chunk.numbers, progress.through)
-                for number, (kind, said) in zip(
-                    chunk.numbers[start:], self._call(context, chunk.bodies[start:]), strict=False
-                ):
+                outcomes = self._call(context, chunk.bodies[start:])
+                for number, (kind, detail) in zip(chunk.numbers[start:], outcomes, strict=False):
                     if kind == "bad":
-                        progress.rejected[number] = said
+                        progress.rejected[number] = detail
                     elif kind != "done":
-                        raise _error(kind, said)
-                    progress.advance(context, number, said if kind == "done" else "")
+                        raise _error(kind, detail)
+                    progress.advance(context, number, detail if kind == "done" else "")
             return progress.result()
 
     def _call(self, context: Context, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
@@ -138,7 +125,7 @@ class PythonAction(Action[PythonSettings]):
             group.end()
             if isinstance(error, EOFError | OSError | pickle.UnpicklingError):
                 raise NeedsAttention(
-                    f"the process of {self.settings.function} {ending(process.returncode)}"
+                    f"the process of {self.settings.function} {describe_exit(process.returncode)}"
                 ) from None
             raise
         self._idle.append((group, version))
@@ -147,7 +134,7 @@ class PythonAction(Action[PythonSettings]):
         return outcomes
 
     def _worker(self) -> tuple[ProcessGroup, int]:
-        """An idle one, unless the module's file has changed since it started."""
+        """An idle process, or a new one if none is left that has loaded the current module."""
         source = self.settings.source()
         version = source.stat().st_mtime_ns if source else 0
         with suppress(IndexError):
@@ -157,11 +144,13 @@ class PythonAction(Action[PythonSettings]):
                     return group, version
                 group.end()
         command = [sys.executable, "-P", "-u", "-m", "ruleweir_actions.python.worker"]
-        arguments = [self.settings.function, str(self.settings.directory)]
-        return ProcessGroup(
-            [*command, *arguments], {}, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ), version
+        command += [self.settings.function, str(self.settings.directory)]
+        return ProcessGroup(command, {}, stdin=subprocess.PIPE, stdout=subprocess.PIPE), version
 
 
-def _error(kind: str, said: Any) -> Exception:
-    return Unavailable(said[0], retry_after=said[1]) if kind == "outage" else NeedsAttention(said)
+def _error(kind: str, detail: Any) -> Exception:
+    return (
+        Unavailable(detail[0], retry_after=detail[1])
+        if kind == "outage"
+        else NeedsAttention(detail)
+    )

@@ -15,7 +15,7 @@ from typing import Any
 from ruleweir import BadMessage, Unavailable
 
 
-def _place(error: Exception) -> str:
+def _source_line(error: Exception) -> str:
     """The last line of the user's own code, since one deep in a library tells them nothing."""
     frames = traceback.extract_tb(error.__traceback__)
     libraries = (sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
@@ -36,7 +36,7 @@ def _outcome(call: Callable[[], Any]) -> tuple[str, Any]:
         return "outage", (str(error), error.retry_after)
     except Exception as error:
         kind = "outage" if isinstance(error, ConnectionError | TimeoutError) else "fault"
-        text = f"{type(error).__name__}: {error} ({_place(error)})"
+        text = f"{type(error).__name__}: {error} ({_source_line(error)})"
         return kind, (text, None) if kind == "outage" else text
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from ruleweir.action import ActionSettings
 from ruleweir.language.fields import OneOrMore, PositiveDuration, choice
 from ruleweir.language.rule_model import fault
-from ruleweir_actions.servers import needs
+from ruleweir_actions.servers import missing_extra
 
 
 def _with_known_scheme(url: str) -> str:
@@ -45,4 +45,4 @@ class SqlSettings(ActionSettings):
             return [fault(("url",), text)]
         if self.key and dialect.name not in ("postgresql", "sqlite"):
             return [fault(("key",), "an upsert needs PostgreSQL or SQLite. Remove this.")]
-        return needs("psycopg", "postgres") if dialect.driver == "psycopg" else []
+        return missing_extra("psycopg", "postgres") if dialect.driver == "psycopg" else []

@@ -27,7 +27,7 @@ from ruleweir_actions.storage.settings import FileSettings
 
 DRAFT_PREFIX = ".ruleweir-"
 _MOST_NAMED = 3
-_ABOUT_THE_STORE = FileSettings.model_fields.keys() - {"file_name", "dataset"}
+_STORAGE_FIELDS = FileSettings.model_fields.keys() - {"file_name", "dataset"}
 
 
 class Draft(msgspec.Struct, omit_defaults=True):
@@ -43,6 +43,8 @@ class Draft(msgspec.Struct, omit_defaults=True):
 
 
 class CommitPlan(msgspec.Struct, frozen=True):
+    """What `prepare` stores for `commit`: the drafts, and where they were written."""
+
     location: str
     rule: str
     drafts: list[Draft]
@@ -55,6 +57,8 @@ S = TypeVar("S", bound=FileSettings)
 
 
 class FileWritingAction(TwoPhaseAction[S]):
+    """A subclass writes drafts in `prepare`, and returns their `plan`. `commit` reveals them."""
+
     extension: str
     takes_rows = True
 
@@ -70,7 +74,7 @@ class FileWritingAction(TwoPhaseAction[S]):
         kept = {
             key: value
             for key, value in parameters.items()
-            if cls.Settings.field_of(key) not in _ABOUT_THE_STORE
+            if cls.Settings.field_of(key) not in _STORAGE_FIELDS
         }
         return kept | {"url": str(directory)}
 
@@ -80,7 +84,7 @@ class FileWritingAction(TwoPhaseAction[S]):
 
     @classmethod
     def target(cls, settings: S) -> Hashable:
-        access = sorted(_ABOUT_THE_STORE - {"url", "io_timeout"})
+        access = sorted(_STORAGE_FIELDS - {"url", "io_timeout"})
         return Location.parse(settings.url).identity, *(getattr(settings, key) for key in access)
 
     def check(self, context: Context) -> str:
@@ -173,7 +177,7 @@ class FileWritingAction(TwoPhaseAction[S]):
             and self.files.size(draft.hidden) is not None
         ]
         for draft in blocked:
-            self._move_on(context, plan, draft)
+            self._find_free_name(context, plan, draft)
         if blocked:
             return Prepared(plan)
         for entry in self.files.entries(prefix=_prefix(context)) if plan.sweep else ():
@@ -187,21 +191,18 @@ class FileWritingAction(TwoPhaseAction[S]):
     def _result(self, context: Context, plan: CommitPlan) -> Result:
         names = [self._name(context, plan.rule, draft) for draft in plan.drafts]
         urls, rows = list(map(self.location.url, names)), sum(draft.rows for draft in plan.drafts)
-        where = (
-            ", ".join(urls)
-            if len(urls) <= _MOST_NAMED
-            else f"{len(urls)} files in {self.location.url()}"
-        )
+        where = ", ".join(urls)
+        if len(urls) > _MOST_NAMED:
+            where = f"{len(urls)} files in {self.location.url()}"
+        text = f"wrote {rows} {'row' if rows == 1 else 'rows'} to {where}"
         (dataset,) = self.datasets(self.settings, context.rule)
         return Result(
-            f"wrote {rows} {'row' if rows == 1 else 'rows'} to {where}"
-            if urls
-            else "no rows to write",
+            text if urls else "no rows to write",
             data={"files": urls, "rows": rows},
             partitions=list(map(Partition, [dataset] * len(names), names, urls)),
         )
 
-    def _move_on(self, context: Context, plan: CommitPlan, draft: Draft) -> None:
+    def _find_free_name(self, context: Context, plan: CommitPlan, draft: Draft) -> None:
         if self.files.size(self._name(context, plan.rule, draft)) is None:
             raise Unavailable(f"{self.location.url(draft.hidden)} could not be renamed")
         while self.files.size(self._name(context, plan.rule, draft)) is not None:

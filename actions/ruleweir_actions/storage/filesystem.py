@@ -27,7 +27,7 @@ class Attributes(NamedTuple):
 
 
 class FileSystem(Protocol):
-    """Names are relative to one directory.
+    """The files below one directory, to which all names are relative.
 
     Every call has a time limit. An outage raises `Unavailable`, and a refusal `NeedsAttention`.
     """

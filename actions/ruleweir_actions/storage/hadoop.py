@@ -26,7 +26,7 @@ _KERBEROS_FIXES = {
     "Cannot find KDC|default realm": "Check krb5.conf, or name it in KRB5_CONFIG.",
 }
 # A DataNode that has just started refuses tokens until a NameNode has sent it the keys.
-_PASSING = re.compile("Can't re-compute|[Tt]oken .*is expired")
+_TRANSIENT = re.compile("Can't re-compute|[Tt]oken .*is expired")
 _NO_KDC = re.compile("Cannot contact any KDC|Cannot resolve|Resource temporarily unavailable")
 # What hdfs-native puts around the NameNode's words: Rust's quoting, and the Java class.
 _WRAPPING = re.compile(r'^\w+: (\w*RPCError\("[\w.$]+", |\w+\()"|"\)$|\\(?=")')
@@ -34,18 +34,18 @@ _WRAPPING = re.compile(r'^\w+: (\w*RPCError\("[\w.$]+", |\w+\()"|"\)$|\\(?=")')
 _KERBEROS = re.compile(r'GSSAPIError\(.*?\}, \d+, "(?:[^:]*: )?(.*?)(?:"\))?$')
 
 
-def sort_error(where: str, text: str, *, has_keytab: bool = False) -> NeedsAttention | Unavailable:
+def classify_error(where: str, text: str, *, has_keytab: bool = False) -> Exception:
     """Anything but a known refusal is an outage: safe mode, a standby, no DataNode, a restart."""
     line = re.split(r"\n|\\n", text)[0][:800]  # The rest is a Java stack trace.
     if line.startswith(own := f"{HadoopSetupError.__name__}: "):
         return NeedsAttention(f"{where}: {line.removeprefix(own)}")
     if found := _KERBEROS.search(line):
-        return _sort_kerberos_error(where, found[1].replace('\\"', '"'), has_keytab)
+        return _classify_kerberos(where, found[1].replace('\\"', '"'), has_keytab)
     summary = f"{where}: {_WRAPPING.sub('', line)}".rstrip(". ")
     if line.startswith("gaierror"):
         return Unavailable(f'{summary}. If that is a name service, set "hadoopConfDir".')
     for marker, fix in _FIXES.items():
-        if marker in line and not _PASSING.search(line):
+        if marker in line and not _TRANSIENT.search(line):
             return NeedsAttention(f"{summary}. {fix}")
     return Unavailable(summary)
 
@@ -54,7 +54,7 @@ def is_expired_ticket(text: str) -> bool:
     return bool(re.search("(Ticket|credential has) expired", text))
 
 
-def _sort_kerberos_error(where: str, reason: str, has_keytab: bool) -> NeedsAttention | Unavailable:
+def _classify_kerberos(where: str, reason: str, has_keytab: bool) -> NeedsAttention | Unavailable:
     if has_keytab and reason.startswith("No credentials cache"):
         reason = "the keytab gave no ticket"
     summary = f"{where}: Kerberos failed: {reason}".rstrip(". ")

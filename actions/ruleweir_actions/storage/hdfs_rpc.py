@@ -16,7 +16,7 @@ import orjson
 
 from ruleweir.action import Unavailable
 from ruleweir_actions.storage.filesystem import Attributes, Entry
-from ruleweir_actions.storage.hadoop import is_expired_ticket, sort_error
+from ruleweir_actions.storage.hadoop import classify_error, is_expired_ticket
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
 
@@ -171,5 +171,5 @@ class HdfsFiles:
         if error:
             if self._has_keytab and is_expired_ticket(error):
                 worker.end()  # While Kerberos holds the old ticket, it hides why renewing failed.
-            raise sort_error(self._location.url(), error, has_keytab=self._has_keytab)
+            raise classify_error(self._location.url(), error, has_keytab=self._has_keytab)
         return value

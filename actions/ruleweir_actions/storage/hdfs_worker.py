@@ -77,12 +77,8 @@ class Operations:
     def attributes(self, path: str) -> tuple[int, str, str, int] | None:
         with suppress(FileNotFoundError):
             found = self._client.get_file_info(path)
-            return (
-                found.permission & 0o777,
-                found.owner,
-                found.group,
-                found.modification_time * 10**6,
-            )
+            modified_ns = found.modification_time * 10**6
+            return found.permission & 0o777, found.owner, found.group, modified_ns
         return None
 
     def set_attributes(self, path: str, mode: int, owner: str, group: str, time_ns: int) -> None:

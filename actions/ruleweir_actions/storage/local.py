@@ -18,7 +18,7 @@ from ruleweir_actions.storage.settings import FileSettings
 
 T = TypeVar("T")
 
-_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE)
+_TRANSIENT = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE)
 _AT_FDCWD, _RENAME_NOREPLACE = -100, 1
 _renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
 # Threads start only when all are busy, and each directory may hang only so many.
@@ -33,7 +33,7 @@ class LocalFiles:
     def __init__(self, location: Location, settings: FileSettings) -> None:
         self._location = location
         self._seconds = settings.io_timeout / 1000
-        self._room = threading.Semaphore(_MOST_HUNG)
+        self._free_slots = threading.Semaphore(_MOST_HUNG)
 
     def write(self, name: str, pieces: Iterable[bytes]) -> int | None:
         mode, size = "xb", None
@@ -81,15 +81,15 @@ class LocalFiles:
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         where = self._location.path
         try:
-            if not self._room.acquire(timeout=self._seconds):
+            if not self._free_slots.acquire(timeout=self._seconds):
                 raise TimeoutError
             call = _calls.submit(function, *arguments)
-            call.add_done_callback(lambda _: self._room.release())
+            call.add_done_callback(lambda _: self._free_slots.release())
             return call.result(self._seconds)
         except TimeoutError:
             raise Unavailable(f"{where}: no answer in {self._seconds:g} s") from None
         except OSError as error:
-            if error.errno in _PASSING:
+            if error.errno in _TRANSIENT:
                 raise Unavailable(f"{where}: {error.strerror}") from error
             raise NeedsAttention(
                 f"{where}: {error.strerror}. Give a directory that this user may write to."

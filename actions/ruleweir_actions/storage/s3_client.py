@@ -1,4 +1,4 @@
-"""Requests to one S3 bucket, which are tried again while the store asks for patience."""
+"""Requests to one S3 bucket, which are repeated with backoff after a transient error."""
 
 import os
 import random
@@ -21,8 +21,8 @@ AT_ONCE = 16
 """How many requests are worth making side by side."""
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_CODES = ("RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "BadDigest")
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_CODES = ("RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "BadDigest")
 _BROKEN_OFF = (
     exceptions.ConnectionClosedError,
     exceptions.IncompleteReadError,
@@ -41,7 +41,7 @@ class Refusal(NeedsAttention):
 
 
 class Bucket:
-    """A missing object or upload raises FileNotFoundError, and a taken name FileExistsError."""
+    """One bucket. What is missing raises FileNotFoundError, and a taken name FileExistsError."""
 
     def __init__(self, location: Location, settings: FileSettings) -> None:
         self.name = location.authority
@@ -69,7 +69,7 @@ class Bucket:
                     answer["Body"] = answer["Body"].read()
                 return {**answer, "Repeated": repeated}
             except (exceptions.ClientError, exceptions.BotoCoreError) as error:
-                if not _passes(error) or time.monotonic() + pause > deadline:
+                if not _is_transient(error) or time.monotonic() + pause > deadline:
                     raise self._translated(error) from error
             if "MultipartUpload" in given:
                 # The upload may have ended all the same, and not every store then says so.
@@ -125,19 +125,19 @@ class Bucket:
             self._client = None  # The next one looks for credentials again.
             return Unavailable(advice)
         if is_answer:
-            return Unavailable(text) if _passes(error) else Refusal(advice, code)
+            return Unavailable(text) if _is_transient(error) else Refusal(advice, code)
         if isinstance(error, exceptions.ParamValidationError | exceptions.ProfileNotFound):
             return NeedsAttention(advice)
         return Unavailable(text)
 
 
-def _passes(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """Whether the same request may well succeed in a moment."""
     if not isinstance(error, exceptions.ClientError):
         return isinstance(error, _BROKEN_OFF)
     return (
-        error.response["ResponseMetadata"].get("HTTPStatusCode") in _PASSING_STATUSES
-        or error.response["Error"].get("Code") in _PASSING_CODES
+        error.response["ResponseMetadata"].get("HTTPStatusCode") in _TRANSIENT_STATUSES
+        or error.response["Error"].get("Code") in _TRANSIENT_CODES
     )
 
 

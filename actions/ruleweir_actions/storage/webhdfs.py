@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 
 from ruleweir.action import NeedsAttention, Unavailable
 from ruleweir_actions.storage.filesystem import Attributes, Entry
-from ruleweir_actions.storage.hadoop import sort_error
+from ruleweir_actions.storage.hadoop import classify_error
 from ruleweir_actions.storage.hadoop_config import UMASK, HadoopSetupError, read_config, umask_of
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
@@ -215,7 +215,7 @@ class WebHdfsFiles:
             if "Hadoop IPC port" in str(error.message):
                 raise NeedsAttention(f"{where}: that is the RPC port. Use hdfs://.") from error
             kind = f"{error.exception}: " if error.exception else ""
-            raise sort_error(where, f"{kind}{error.message}") from error
+            raise classify_error(where, f"{kind}{error.message}") from error
         except requests.Timeout:
             raise Unavailable(f"{where}: no answer in {self._seconds:g} s") from None
         except requests.exceptions.SSLError as error:

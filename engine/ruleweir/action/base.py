@@ -51,7 +51,7 @@ class Action(ABC, Generic[S]):
 
     @abstractmethod
     def run(self, context: Context, batch: Batch) -> str | Result | Awaitable[str | Result]:
-        """A plain method runs in a worker thread, an `async` one on the engine's loop."""
+        """Handle one batch: in a worker thread or, if this is `async`, on the engine's loop."""
 
     def check(self, context: Context) -> str | Awaitable[str | None] | None:
         """For `ruleweir doctor`: try the target in a way that leaves nothing behind.
@@ -82,7 +82,7 @@ class Action(ABC, Generic[S]):
 
     @classmethod
     def runs_code(cls, settings: S) -> bool:
-        """Whether it gives its rule's author the machine. The API then refuses such a rule."""
+        """Whether the rule's author can run code through it. The API refuses such a rule."""
         return False
 
     @classmethod
@@ -95,7 +95,7 @@ class Action(ABC, Generic[S]):
 
 
 def whole_input(context: Context, batch: Batch) -> bytes | list[bytes]:
-    """The bodies. With none, the payload as JSON: item by item if it is a list."""
+    """All of the bodies or, in a run with none, the payload as JSON, item by item for a list."""
     if len(batch) or context.payload is None:
         return [body for chunk in batch.chunks() for body in chunk.bodies]
     payload = context.payload
@@ -107,7 +107,7 @@ class SimpleAction(Action[S]):
 
     @abstractmethod
     def handle(self, data: Any) -> str:
-        """`data` is one body as `bytes` under `immediate`, and otherwise as `whole_input` says.
+        """Handle one body as `bytes` under `immediate`, and otherwise what `whole_input` gives.
 
         Under `immediate`, raise `BadMessage` to make that message a dead letter.
         """

@@ -13,7 +13,7 @@ class Batch(ABC):
     """A run's messages. They stay on disk, and may be read any number of times."""
 
     one_by_one: bool = False
-    """The rule is `immediate`: these came together, and each stands alone."""
+    """The rule is `immediate`, so each message is to be handled by itself."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -30,9 +30,9 @@ class Batch(ABC):
 class Bodies(Batch):
     """A batch in memory. Each argument is one chunk, and keywords are those of its envelope."""
 
-    def __init__(self, *chunks: Sequence[bytes], **wrapping: Any) -> None:
+    def __init__(self, *chunks: Sequence[bytes], **fields: Any) -> None:
         self._chunks = chunks
-        self._envelope = envelope.pack(**wrapping)
+        self._envelope = envelope.pack(**fields)
 
     @classmethod
     def of(cls, value: Any) -> "Bodies":

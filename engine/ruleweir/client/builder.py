@@ -5,16 +5,17 @@ from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Self, TypeVar
 
 R = TypeVar("R")
-Span = timedelta | str
+Duration = timedelta | str
 
 
-def _span(length: Span) -> str:
+def _duration_text(length: Duration) -> str:
     return length if isinstance(length, str) else f"{round(length.total_seconds() * 1000)}ms"
 
 
 class ScheduleBuilder(Generic[R]):
-    """Keyword arguments that are not named here are keys of the rule format, as they are written.
+    """Builds a scheduled rule through chained calls, of which the last is `build` or `apply`.
 
+    Keyword arguments that are not named here are keys of the rule format, as they are written.
     With several triggers, any one fires the rule, unless `needing_all` is called.
     """
 
@@ -25,13 +26,13 @@ class ScheduleBuilder(Generic[R]):
         self._rule: dict[str, Any] = {"RuleName": name, **keys, "actions": []}
         self._triggers: list[dict[str, Any]] = []
         self._policies: dict[str, Any] = {}
-        self._joined = "any"
+        self._any_or_all = "any"
 
     def cron(self, expression: str, **keys: Any) -> Self:
         return self._trigger("cron", cron=expression, **keys)
 
-    def every(self, period: Span, **keys: Any) -> Self:
-        return self._trigger("every", every=_span(period), **keys)
+    def every(self, period: Duration, **keys: Any) -> Self:
+        return self._trigger("every", every=_duration_text(period), **keys)
 
     def once(self, at: datetime | str, **keys: Any) -> Self:
         return self._trigger("once", at=at if isinstance(at, str) else at.isoformat(), **keys)
@@ -46,7 +47,7 @@ class ScheduleBuilder(Generic[R]):
         return self._trigger("status", program=program, statuses=statuses or ["COMPLETED"], **keys)
 
     def needing_all(self) -> Self:
-        self._joined = "all"
+        self._any_or_all = "all"
         return self
 
     def timezone(self, zone: str) -> Self:
@@ -66,7 +67,7 @@ class ScheduleBuilder(Generic[R]):
     ) -> Self:
         """`for_` stands for the key `for`."""
         written = {
-            name.removesuffix("_"): _span(value) if isinstance(value, timedelta) else value
+            name.removesuffix("_"): _duration_text(value) if isinstance(value, timedelta) else value
             for name, value in keys.items()
         }
         earlier: Sequence[Any] = self._policies.get("constraints", ())
@@ -77,11 +78,17 @@ class ScheduleBuilder(Generic[R]):
         return self
 
     def stage(
-        self, action: str, /, *, retries: int | None = None, timeout: Span = "", **parameters: Any
+        self,
+        action: str,
+        /,
+        *,
+        retries: int | None = None,
+        timeout: Duration = "",
+        **parameters: Any,
     ) -> Self:
         """Stages run in the order that they are added."""
         stage = {"type": action, "parameter": parameters, "retries": retries}
-        stage["timeout"] = _span(timeout) or None
+        stage["timeout"] = _duration_text(timeout) or None
         self._rule["actions"].append({k: v for k, v in stage.items() if v is not None})
         return self
 
@@ -91,7 +98,7 @@ class ScheduleBuilder(Generic[R]):
 
     def build(self) -> dict[str, Any]:
         """The rule, as a file would hold it."""
-        several = {"trigger": self._joined, "of": self._triggers} if self._triggers else {}
+        several = {"trigger": self._any_or_all, "of": self._triggers} if self._triggers else {}
         trigger = self._triggers[0] if len(self._triggers) == 1 else several
         return self._rule | {"schedule": trigger | self._policies}
 

@@ -22,7 +22,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _DATA = "data: "
 
 
-class _Connected(Operations):
+class _BaseClient(Operations):
     _http: httpx.Client | httpx.AsyncClient
 
     def __init__(
@@ -37,20 +37,19 @@ class _Connected(Operations):
         """What is not given comes from RULEWEIR_SERVER and RULEWEIR_TOKEN, or else from the state
         directory of an engine on this machine. Other options go to httpx, such as `verify`.
         """
-        home = StateDirectory(Path(state or os.environ.get("RULEWEIR_STATE") or ".ruleweir"))
-        url, token = (
-            url or os.environ.get("RULEWEIR_SERVER"),
-            token or os.environ.get("RULEWEIR_TOKEN"),
-        )
-        own = "" if url and token else home.address()
+        directory = StateDirectory(Path(state or os.environ.get("RULEWEIR_STATE") or ".ruleweir"))
+        url = url or os.environ.get("RULEWEIR_SERVER")
+        token = token or os.environ.get("RULEWEIR_TOKEN")
+        own = "" if url and token else directory.address()
         url = (url or own).strip()
         if not url:
-            raise Refused(f"no engine has run on {home.path}. Give its state directory, or a URL.")
+            fix = "Give its state directory, or a URL."
+            raise Refused(f"no engine has run on {directory.path}. {fix}")
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        host, port = _server(self.url)
+        host, port = _host_and_port(self.url)
         # The local token goes to no other server than the one that it belongs to.
-        if not token and own and _server(own) == (host, port):
-            token = home.token()
+        if not token and own and _host_and_port(own) == (host, port):
+            token = directory.token()
         if not token or not (token.strip().isascii() and token.strip().isprintable()):
             raise Denied(f"{self.url} needs a token. Set RULEWEIR_TOKEN to one.")
         local: dict[str, Any] = {"trust_env": False} if host == "localhost" else {}
@@ -64,18 +63,13 @@ class _Connected(Operations):
     def _open(self) -> None:
         raise NotImplementedError
 
-    def _built(self, request: Request) -> httpx.Request:
-        headers = {"Content-Type": "application/json"} if request.body else {}
-        return self._http.build_request(
-            request.method,
-            request.path,
-            params=request.query,
-            content=request.body,
-            headers=headers,
-        )
+    def _http_request(self, request: Request) -> httpx.Request:
+        method, path, query, body = request
+        headers = {"Content-Type": "application/json"} if body else {}
+        return self._http.build_request(method, path, params=query, content=body, headers=headers)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx.TransportError as error:
@@ -83,8 +77,8 @@ class _Connected(Operations):
             raise Unavailable(f"{text}. Check that its engine is running.") from error
 
 
-class Client(_Connected):
-    """Errors are those of `ruleweir.errors`. A request is never sent twice."""
+class Client(_BaseClient):
+    """A blocking client. It raises the errors of `ruleweir.errors`, and repeats no request."""
 
     _http: httpx.Client
 
@@ -105,9 +99,9 @@ class Client(_Connected):
 
     def events(self) -> Iterator[dict[str, Any]]:
         """Each event from now on, until the engine stops."""
-        with self._reaching(), self._http.stream("GET", "events") as response:
+        with self._translating_errors(), self._http.stream("GET", "events") as response:
             if response.is_error:
-                _body(response, response.read())
+                _checked_body(response, response.read())
             for line in response.iter_lines():
                 if line.startswith(_DATA):
                     yield msgspec.json.decode(line.removeprefix(_DATA))
@@ -132,13 +126,13 @@ class Client(_Connected):
                     step = next(steps)
 
     def _send(self, request: Request) -> bytes:
-        with self._reaching():
-            response = self._http.send(self._built(request))
-        return _body(response, response.content)
+        with self._translating_errors():
+            response = self._http.send(self._http_request(request))
+        return _checked_body(response, response.content)
 
 
-class AsyncClient(_Connected):
-    """The same as `Client`, for `await` and `async for`."""
+class AsyncClient(_BaseClient):
+    """A client with the methods of `Client`, for `await` and `async for`."""
 
     _http: httpx.AsyncClient
 
@@ -161,10 +155,10 @@ class AsyncClient(_Connected):
         return ScheduleBuilder(name, send, keys)
 
     async def events(self) -> AsyncIterator[dict[str, Any]]:
-        with self._reaching():
+        with self._translating_errors():
             async with self._http.stream("GET", "events") as response:
                 if response.is_error:
-                    _body(response, await response.aread())
+                    _checked_body(response, await response.aread())
                 async for line in response.aiter_lines():
                     if line.startswith(_DATA):
                         yield msgspec.json.decode(line.removeprefix(_DATA))
@@ -189,12 +183,12 @@ class AsyncClient(_Connected):
                     step = next(steps)
 
     async def _send(self, request: Request) -> bytes:
-        with self._reaching():
-            response = await self._http.send(self._built(request))
-        return _body(response, response.content)
+        with self._translating_errors():
+            response = await self._http.send(self._http_request(request))
+        return _checked_body(response, response.content)
 
 
-def _server(url: str) -> tuple[str, int | None]:
+def _host_and_port(url: str) -> tuple[str, int | None]:
     with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and "@" not in parts.netloc:
@@ -202,7 +196,7 @@ def _server(url: str) -> tuple[str, int | None]:
     raise Refused("the server's address is not a URL. Write it as http://localhost:8642.")
 
 
-def _body(response: httpx.Response, content: bytes) -> bytes:
+def _checked_body(response: httpx.Response, content: bytes) -> bytes:
     is_ours = "json" in response.headers.get("content-type", "")
     if response.is_success and (is_ours or not content):
         return content
