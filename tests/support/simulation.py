@@ -83,7 +83,7 @@ class Simulation:
         await self.step()
         fresh = self.service.report(json.dumps(report).encode())
         store = self.service.store
-        await self.until(lambda: self.engine.supervisor.dispatched >= store.latest()[2])
+        await self.until(lambda: self.engine.supervisor.events.dispatched >= store.latest()[2])
         return fresh
 
     async def partition(self, name, dataset="d", **keys):

@@ -12,11 +12,12 @@ from ruleweir.errors import InvalidRule, Unavailable
 from ruleweir.model import Change, Command, StoredProgress, StoredRule, WorkerStatus
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.stored import rule_of
+from ruleweir.runtime.batching.shard_spool import SpoolOpener
 from ruleweir.runtime.cluster.commands import Mailbox
 from ruleweir.runtime.cluster.heartbeat import Gauges, Membership
 from ruleweir.runtime.cluster.leases import Leases
 from ruleweir.runtime.cluster.refused_rules import RefusedRules
-from ruleweir.runtime.live_rule import LiveRule, SpoolOpener
+from ruleweir.runtime.live_rule import LiveRule
 from ruleweir.runtime.scheduling.event_feed import EventFeed, Groups, Listeners
 from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
@@ -61,10 +62,6 @@ class Supervisor:
         self._started = False
         self._nudged = listeners.any_heard
         self._tasks: list[asyncio.Task[None]] = []
-
-    @property
-    def dispatched(self) -> int:
-        return self.events.dispatched
 
     def unready(self) -> list[str]:
         """The running rules that are not subscribed."""
@@ -146,14 +143,14 @@ class Supervisor:
         if self.leases.see([*self.membership.others, own]) or changed:
             services.commit(self._refused.review(self.leases.others_can_take))
             for live in self._spooling:
-                live.sideline(
+                live.set_draining(
                     self.membership.is_draining or self._refused.is_left_to_others(live.stored.key)
                 )
         self.leases.reconsider(changed)
         taken = await self.leases.settle()
         self.events.rewind_for(taken.values())
         for key, lease in taken.items():
-            self._live[key][0].hold(lease)
+            self._live[key][0].take_lease(lease)
             self._mailbox.look_again()
         return bool(taken)
 

@@ -8,67 +8,71 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from ruleweir.core.windows import Cut, Window, WindowPolicy
+from ruleweir.core.windows import Cut, WindowPolicy
 from ruleweir.errors import describe
 from ruleweir.model import Change, Command, Counters, Gauge, Run, RunInput, RunStatus
-from ruleweir.model.ports import Spool
+from ruleweir.runtime.batching.shard_spool import ShardSpool
+from ruleweir.runtime.health import Health
+from ruleweir.runtime.runs.announcer import Announcer
 from ruleweir.runtime.runs.runner import Runner
-from ruleweir.runtime.services import pause
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services, pause
 
 _RELEASE_EVERY = 0.25
 _IDLE_AFTER = 2.0
 
 
 class Batcher:
-    """It reads the spool only as fast as there is room for runs, so a backlog costs no memory."""
+    """Seals each window that is due into a run.
 
-    def __init__(self, place: Workplace, spool: Spool, runner: Runner, window: Window) -> None:
-        self._place = place
-        self._services = services = place.services
-        self._spool = spool
-        self._runner = runner
-        self._health = place.health
-        self._window = window
+    It reads the spool only as fast as there is room for runs, so a backlog costs no memory.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        key: str,
+        health: Health,
+        shard: ShardSpool,
+        runner: Runner,
+        announcer: Announcer,
+    ) -> None:
+        assert shard.spool
+        self._services, self._key, self._health = services, key, health
+        self._shard, self._spool = shard, shard.spool
+        self._runner, self._announcer = runner, announcer
         self._flushes: list[tuple[int, Command]] = []
         """Each flush command, with the message number that it reaches to."""
         self._oldest: tuple[int, int | None] = (-1, None)
         self._draining = False
         self._last_time = 0
-        self._wake = asyncio.Event()
-        self._stirred = asyncio.Event()
+        self._may_release = asyncio.Event()
         self._tasks = [services.spawn(self._cut_loop()), services.spawn(self._release_loop())]
         self.wake()
 
     @property
-    def unbatched(self) -> int:
-        return self._spool.totals.spooled - self._window.first
-
-    @property
     def is_empty(self) -> bool:
-        return not self.unbatched and not self._runner.held()
+        return not self._shard.unbatched and not self._runner.order.needed_ranges()
 
     @property
     def is_busy(self) -> bool:
         """Some message is neither done nor parked."""
-        return bool(self.unbatched) or self._runner.first_unparked() is not None
+        return bool(self._shard.unbatched) or self._runner.order.first_unparked() is not None
 
     def live_bytes(self) -> int:
         """How much of the spool is still on its way through the actions."""
-        first = self._runner.first_unparked()
-        return self._spool.size_from(self._window.first if first is None else first)
+        first = self._runner.order.first_unparked()
+        return self._spool.size_from(self._shard.window.first if first is None else first)
 
     def parked_bytes(self) -> int:
-        return self._spool.size - self.live_bytes() if self._runner.has_parked else 0
+        return self._spool.size - self.live_bytes() if self._runner.order.parked else 0
 
     def wake(self) -> None:
-        self._wake.set()
-        self._stirred.set()
+        self._shard.changed.set()
+        self._may_release.set()
 
     def configure(self, policy: WindowPolicy, *, draining: bool) -> None:
-        """A new policy applies to all that is not yet in a run. Draining leaves nothing waiting."""
-        if policy != self._window.policy:
-            self._window = Window(policy, self._window.first)
+        """Draining leaves no message waiting in the window."""
+        self._shard.set_policy(policy)
         self._draining = draining
         self.wake()
 
@@ -77,9 +81,9 @@ class Batcher:
         self.wake()
 
     def gauge(self) -> Callable[[], Gauge]:
-        """What is left to do blocks."""
-        spool, window, totals = self._spool, self._window, self._spool.totals
-        first, deadline = self._runner.first_unparked(), window.deadline()
+        """Returns a function that completes the gauge. That function blocks."""
+        spool, window, totals = self._spool, self._shard.window, self._spool.totals
+        first, deadline = self._runner.order.first_unparked(), window.deadline()
         first = window.first if first is None else first
         gauge = Gauge(
             *totals[:3],
@@ -99,26 +103,13 @@ class Batcher:
 
         return read
 
-    def take_all(self) -> tuple[int, int]:
-        """Close the window for a run that a trigger makes: its first message, and how many."""
-        first, messages = self._window.first, self.unbatched
-        self._window = Window(self._window.policy, first + messages)
-        self.wake()
-        return first, messages
-
-    def give_back(self, run: Run) -> bool:
-        if run.first + run.messages != self._window.first:
-            return False
-        self._window = Window(self._window.policy, run.first)
-        return True
-
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
 
     async def _cut_loop(self) -> None:
         while True:
-            self._wake.clear()
+            self._shard.changed.clear()
             try:
                 await self._cut_what_is_due()
                 self._health.clear("spool")
@@ -126,42 +117,42 @@ class Batcher:
                 self._health.report("spool", f"the spool cannot be read: {describe(error)}")
                 await asyncio.sleep(1)
                 continue
-            if handled := [one.id for end, one in self._flushes if end <= self._window.first]:
+            if handled := [one.id for end, one in self._flushes if end <= self._shard.window.first]:
                 self._flushes = [flush for flush in self._flushes if flush[1].id not in handled]
                 await self._services.commit(Change(handled=handled))
-            deadline = self._window.deadline() if self._runner.room else None
+            deadline = self._shard.window.deadline() if self._runner.room else None
             # At most a second, because the clock may jump while we sleep.
             left = min((deadline[0] - self._services.clock()) / 1000, 1) if deadline else None
-            await pause(self._wake, left)
+            await pause(self._shard.changed, left)
 
     async def _cut_what_is_due(self) -> None:
         services, spool = self._services, self._spool
         while self._runner.room:
-            window, spooled = self._window, spool.totals.spooled
+            window, spooled = self._shard.window, spool.totals.spooled
             if self._draining:
                 window.flush(spooled, "removed")
             elif self._flushes and self._flushes[-1][0] > window.first:
                 window.flush(self._flushes[-1][0], "flush")
             if cut := window.cut(services.clock(), spooled):
-                self._fix(cut)
+                self._seal(cut)
             elif window.seen < spooled:
                 read = partial(spool.arrivals, window.seen, sized=bool(window.policy.max_bytes))
                 window.add(await services.in_worker(read))
-            elif self.unbatched and self._is_crowded():
+            elif self._shard.unbatched and self._is_crowded():
                 window.flush(spooled, "spool")
             else:
                 return
 
     def _is_crowded(self) -> bool:
         spool, limit = self._spool, self._services.spool_limit
-        return spool.disk_is_full() or 2 * spool.size_from(self._window.first) >= limit
+        return spool.disk_is_full() or 2 * spool.size_from(self._shard.window.first) >= limit
 
-    def _fix(self, cut: Cut) -> None:
+    def _seal(self, cut: Cut) -> None:
         services = self._services
         # Distinct times keep `{epoc}` names apart when windows close within a millisecond.
         at = cut.closed_at if cut.cause == "time" else max(cut.closed_at, self._last_time + 1)
         self._last_time = max(at, self._last_time)
-        key, now = self._place.rule.key, services.clock()
+        key, now = self._key, services.clock()
         run = Run(
             services.new_id(),
             key,
@@ -173,7 +164,7 @@ class Batcher:
             cut.messages,
             started_at=now,
             node=services.store.node,
-            shard=self._place.shard,
+            shard=self._shard.id.shard,
         )
         if cut.cause == "flush" and self._flushes and (fired := self._flushes[-1][1].arguments):
             given = msgspec.convert(fired["given"], RunInput)
@@ -181,7 +172,7 @@ class Batcher:
         change = Change(
             new_runs=[run],
             progress=[Counters(key, run.shard, batched=cut.messages, runs=1)],
-            events=self._place.announce(run, "INITIALIZING", "RUNNING"),
+            events=self._announcer.statuses(run, "INITIALIZING", "RUNNING"),
         )
         self._runner.launch(run, services.commit(change))
 
@@ -189,10 +180,13 @@ class Batcher:
         """The open segment is freed too, once the rule has been quiet for a moment."""
         idle = False
         while True:
-            self._stirred.clear()
+            self._may_release.clear()
             idle = idle or self._spool.disk_is_full()
             release = partial(
-                self._spool.release, self._window.first, self._runner.held(), idle=idle
+                self._spool.release,
+                self._shard.window.first,
+                self._runner.order.needed_ranges(),
+                idle=idle,
             )
             try:
                 await self._services.in_worker(release)
@@ -200,5 +194,7 @@ class Batcher:
                 self._health.report("spool", f"the spool cannot be freed: {describe(error)}")
             await asyncio.sleep(_RELEASE_EVERY)
             settled = idle and not self._spool.disk_is_full()
-            await pause(self._stirred, None if settled else _IDLE_AFTER)
-            idle = not self._stirred.is_set() or 2 * self._spool.size > self._services.spool_limit
+            await pause(self._may_release, None if settled else _IDLE_AFTER)
+            idle = (
+                not self._may_release.is_set() or 2 * self._spool.size > self._services.spool_limit
+            )

@@ -26,7 +26,7 @@ class Mailbox:
         self._delivered &= {command.id for command in commands}
         for command in commands:
             for live in () if command.id in self._delivered else self._live.get(command.rule, ()):
-                if live.shard == command.shard and (command.node or live.holds):
+                if live.shard == command.shard and (command.node or live.has_lease):
                     self._delivered.add(command.id)
                     live.command(command)
         self._newest, self._has_new_takers = newest, False

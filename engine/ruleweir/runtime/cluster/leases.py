@@ -47,7 +47,7 @@ class Leases:
         return changed
 
     async def settle(self) -> dict[str, LeasedState]:
-        """Returns the leases that it took, for their rules to `hold`."""
+        """Returns the leases that it took, to be passed to their rules."""
         services, change, wanted = self._services, Change(), []
         is_draining = self._membership.is_draining
         for key in list(self._unsettled):
@@ -55,11 +55,11 @@ class Leases:
             chosen = favourite(key, self._workers)
             # With no other to take it, a rule whose new text cannot be loaded runs as it was.
             suits = chosen.id == services.worker.id if chosen else not is_draining
-            if live is None or suits == live.holds:
+            if live is None or suits == live.has_lease:
                 self._unsettled.discard(key)
             elif suits:
                 wanted.append(key)
-            elif live.let_go(change):
+            elif live.release_lease(change):
                 change.released.append(key)
         if change:
             await services.commit(change)

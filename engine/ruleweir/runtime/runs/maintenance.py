@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 from ruleweir.action import Action, Context
 from ruleweir.action.protocols import FollowsUp, Maintains
-from ruleweir.core.retries import backoff
 from ruleweir.errors import describe
 from ruleweir.model import Change, Run, RunStatus
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.rule import Rule
-from ruleweir.runtime.runs.contexts import context_for
-from ruleweir.runtime.services import pause
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.health import Health
+from ruleweir.runtime.retrying import RetryLoop
+from ruleweir.runtime.runs.rule_actions import RuleActions
+from ruleweir.runtime.services import Services, pause
 
 T = TypeVar("T")
 _BETWEEN_ROUNDS = 2
@@ -22,26 +22,34 @@ _IDLE_CHECKS = 1
 
 
 class ActionMaintenance:
-    """It also builds the actions, so that their imports are paid for before the first batch."""
+    """Runs the background loops of one version of a rule's actions.
 
-    def __init__(self, place: Workplace, is_idle: Callable[[], Awaitable[bool]]) -> None:
-        self.rule = place.rule
-        self._place = place
+    It also builds the actions, so that their imports are paid for before the first batch.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        rule: Rule,
+        health: Health,
+        actions: RuleActions,
+        is_idle: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self.rule = rule
+        self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
         loops = (
-            {"maintenance": self._maintenance, "completion": self._completion}
-            if place.rule.input
-            else {}
+            {"maintenance": self._maintenance, "completion": self._completion} if rule.input else {}
         )
-        loops |= {"follow-up": self._follow_up} if _followers(place.rule) else {}
+        loops |= {"follow-up": self._follow_up} if _followers(rule) else {}
         self._ran = {part: asyncio.Event() for part in loops}
-        self._tasks = [place.services.spawn(self._keep(part, loop)) for part, loop in loops.items()]
+        self._tasks = [services.spawn(self._keep(part, loop)) for part, loop in loops.items()]
 
     @staticmethod
     def has_work_with(rule: Rule) -> bool:
         return bool(rule.input or _followers(rule))
 
-    def stir(self) -> None:
+    def wake(self) -> None:
         for ran in self._ran.values():
             ran.set()
 
@@ -50,44 +58,42 @@ class ActionMaintenance:
             task.cancel()
 
     async def _keep(self, part: str, loop: Callable[[], Awaitable[bool]]) -> None:
-        failures, health = 0, self._place.health
+        async def step() -> bool:
+            goes_on = await loop()
+            self._health.clear(part)
+            return goes_on
+
         try:
-            while True:
-                try:
-                    if not await loop():
-                        return
-                    failures = 0
-                    health.clear(part)
-                except Exception as error:
-                    failures += 1
-                    health.report(part, describe(error))
-                    await asyncio.sleep(backoff(failures, 60))
+            retries = RetryLoop(
+                lambda error: self._health.report(part, describe(error)), 60, Exception
+            )
+            await retries.run(step)
         finally:
-            health.clear(part)
+            self._health.clear(part)
 
     async def _maintenance(self) -> bool:
         self._ran["maintenance"].clear()
         specs = await self._specs(lambda action: isinstance(action, Maintains))
         for spec in specs:
             await self._call(spec, lambda action: action.maintain)
-        self._place.health.clear("maintenance")
+        self._health.clear("maintenance")
         if specs:
             await asyncio.sleep(_BETWEEN_ROUNDS)
             await self._ran["maintenance"].wait()
         return bool(specs)
 
     async def _completion(self) -> bool:
-        place, specs = self._place, await self._specs(_has_time_partitions)
+        specs = await self._specs(_has_time_partitions)
         if specs:
             await asyncio.sleep(_IDLE_CHECKS)
         for spec in specs if specs and await self._is_idle() else ():
-            await place.state_lock.acquire(everywhere=place.is_one_of_many)
+            await self._actions.state_lock.acquire()
             try:
                 result = await self._call(spec, lambda action: action.partition_tracker.when_idle)
-                events = place.announce_partitions(self._no_run(), result.partitions)
-                await place.services.commit(Change(events=events, saves=dict(result.saves)))
+                events = self._actions.announcer.partitions(self._no_run(), result.partitions)
+                await self._services.commit(Change(events=events, saves=dict(result.saves)))
             finally:
-                place.state_lock.release()
+                self._actions.state_lock.release()
         return bool(specs)
 
     async def _follow_up(self) -> bool:
@@ -96,7 +102,7 @@ class ActionMaintenance:
             await self._call(spec, lambda action: action.follow_up)
             for spec in _followers(self.rule)
         ]
-        self._place.health.clear("follow-up")
+        self._health.clear("follow-up")
         await asyncio.sleep(_IDLE_CHECKS / 4)
         await pause(
             self._ran["follow-up"], min((wait for wait in waits if wait is not None), default=None)
@@ -106,20 +112,20 @@ class ActionMaintenance:
     async def _specs(self, wanted: Callable[[Action[Any]], bool]) -> list[ActionSpec]:
         found = []
         for spec in self.rule.actions:
-            async with self._place.instances.using(spec) as action:
+            async with self._actions.using(spec) as action:
                 found += [spec] * wanted(action)
         return found
 
     async def _call(self, spec: ActionSpec, method: Callable[[Any], Callable[[Context], T]]) -> T:
-        context = context_for(self._place, self._no_run(), repeated=False)
+        context = self._actions.context(self._no_run(), repeated=False)
         try:
-            async with self._place.instances.using(spec) as action:
-                return await self._place.services.in_worker(method(action), context)
+            async with self._actions.using(spec) as action:
+                return await self._services.in_worker(method(action), context)
         finally:
             context.cancelled.set()
 
     def _no_run(self) -> Run:
-        now = self._place.services.clock()
+        now = self._services.clock()
         return Run("", self.rule.key, "", now, RunStatus.RUNNING, now)
 
 

@@ -1,23 +1,24 @@
-"""Held from an action's call that may return `saves` until they are in the store."""
+"""The lock on a rule's saved state, from a call that may return `saves` until they are stored."""
 
 import asyncio
 import threading
 from contextlib import ExitStack
 
+from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.services import Services
 
 
 class StateLock:
-    def __init__(self, services: Services, rule: str) -> None:
-        self._services = services
+    def __init__(self, services: Services, rule: str, shard: ShardSpool) -> None:
+        self._services, self._shard = services, shard
         self._key = f"state:{rule}"
         self._here = asyncio.Lock()
         self._elsewhere: ExitStack | None = None
 
-    async def acquire(self, *, everywhere: bool) -> None:
-        """`everywhere` also keeps out the rule's other shards and nodes."""
+    async def acquire(self) -> None:
+        """It also keeps out the rule's other shards and nodes."""
         await self._here.acquire()
-        if not everywhere:
+        if not self._shard.is_one_of_many:
             return
         services, stack, cancelled = self._services, ExitStack(), threading.Event()
         taking = services.in_worker(stack.enter_context, services.store.lock(self._key, cancelled))

@@ -14,12 +14,14 @@ from ruleweir.core.stages import matched, with_numbers
 from ruleweir.errors import Expired, NeedsAttention
 from ruleweir.language.secrets import mask
 from ruleweir.model import Run, Stage
+from ruleweir.model.ports import Spool
 from ruleweir.rules.actions import ActionSpec
+from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
 from ruleweir.runtime.runs.views import split
-from ruleweir.runtime.workplace import Workplace
+from ruleweir.runtime.services import Services
 
 _NO_MATCH = "nothing matched its condition"
 _KEYLESS = (
@@ -44,7 +46,9 @@ class Step(NamedTuple):
 
 
 async def perform(
-    place: Workplace,
+    services: Services,
+    rule: Rule,
+    spool: Spool | None,
     run: Run,
     spec: ActionSpec,
     action: Action[Any],
@@ -56,11 +60,10 @@ async def perform(
 
     `lanes_done` outlives the attempt, so that one lane's outage repeats no other's work.
     """
-    services, rule = place.services, place.rule
     if left_out:
         run = msgspec.structs.replace(run, dead=with_numbers(run.dead, left_out))
     spooled = SpooledBatch(
-        place.spool, run, context.cancelled, one_by_one=isinstance(rule.schedule, Immediate)
+        spool, run, context.cancelled, one_by_one=isinstance(rule.schedule, Immediate)
     )
     if prepared := run.prepared:
         try:
@@ -72,7 +75,10 @@ async def perform(
         earlier = msgspec.structs.replace(run, stages=run.stages[:-1])
         fresh = msgspec.structs.replace(context, repeated=True, cancelled=threading.Event())
         # The first preparation has counted the rescued values.
-        return replace(await perform(place, earlier, spec, action, fresh, {}, left_out), rescued=0)
+        return replace(
+            await perform(services, rule, spool, earlier, spec, action, fresh, {}, left_out),
+            rescued=0,
+        )
     if context.results and context.results[-1].hands_on and context.results[-1].data is None:
         return skipped(spec, "the action that gives it rows was skipped")
     rows = _rows_instead(run, action, context)
@@ -93,7 +99,7 @@ async def perform(
             raise NeedsAttention(next(iter(unread.values())))
         if in_lanes and views:
             answer: Result | Prepared = await _in_lanes(
-                place, spec, action, context, views, lanes_done
+                services, rule.instances, spec, action, context, views, lanes_done
             )
         elif views:
             answer = await attempt(services, action, context, views[1], None, spec.timeout)
@@ -124,7 +130,8 @@ def _rows_instead(run: Run, action: Action[Any], context: Context) -> Batch | No
 
 
 async def _in_lanes(
-    place: Workplace,
+    services: Services,
+    lanes: int,
     spec: ActionSpec,
     action: Action[Any],
     context: Context,
@@ -133,14 +140,11 @@ async def _in_lanes(
 ) -> Result:
     async def one(key: str, view: Batch) -> None:
         own = msgspec.structs.replace(context, idempotency_key=key, cancelled=threading.Event())
-        answer = await attempt(place.services, action, own, view, None, spec.timeout)
+        answer = await attempt(services, action, own, view, None, spec.timeout)
         assert isinstance(answer, Result)
         done[key] = answer
 
-    keys = {
-        f"{context.idempotency_key}-lane{lane}of{place.rule.instances}": view
-        for lane, view in views.items()
-    }
+    keys = {f"{context.idempotency_key}-lane{lane}of{lanes}": view for lane, view in views.items()}
     # Every lane ends before any is tried again, or a key's messages could overtake each other.
     for error in await asyncio.gather(
         *(one(k, v) for k, v in keys.items() if k not in done), return_exceptions=True

@@ -13,6 +13,7 @@ from ruleweir.model import (
     Command,
     Counters,
     Event,
+    LeasedState,
     Lifecycle,
     Run,
     RunStatus,
@@ -20,31 +21,38 @@ from ruleweir.model import (
     StoredRule,
 )
 from ruleweir.rules.rule import Rule
-from ruleweir.runtime.batching.batcher import Batcher
+from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.cluster.heartbeat import Membership
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.runs.announcer import Announcer
 from ruleweir.runtime.runs.runner import Runner
 from ruleweir.runtime.services import Services
-from ruleweir.runtime.workplace import Workplace
 
 
 class Schedule:
+    """One rule's agenda, on the worker that has its lease. It turns due ticks into runs."""
+
     def __init__(
         self,
-        agenda: Agenda,
-        place: Workplace,
+        services: Services,
+        current: CurrentRule,
+        shard: ShardSpool,
         runner: Runner,
+        announcer: Announcer,
         membership: Membership,
+        lease: LeasedState,
         on_spent: Callable[[], None],
     ) -> None:
-        self.agenda = agenda
-        self.batcher: Batcher | None = None
-        self.heard = 0
+        waiting = [run for run in lease.open_runs if run.status is RunStatus.WAITING]
+        self.agenda = agenda = Agenda(
+            current.rule.key, lease.memory, lease.gathered, waiting, services.new_id
+        )
+        self.heard = lease.heard or 0
         """The number of the last event that it has had, as far as the store is told."""
         self.ready = False
         """The rule's spool and actions are those of its present version, so runs may launch."""
-        self._place = place
-        self._runner = runner
-        self._membership = membership
+        self._services, self._current, self._shard = services, current, shard
+        self._runner, self._announcer, self._membership = runner, announcer, membership
         self._on_spent = on_spent
         self._spent = False
         self._saved = agenda.gathered
@@ -52,7 +60,7 @@ class Schedule:
         self._saved_memory: tuple[str, int | None] = (agenda.memory.encoded(), -1)
 
     def follow(self, stored: StoredRule, rule: Rule) -> None:
-        agenda, now = self.agenda, self._place.services.clock()
+        agenda, now = self.agenda, self._services.clock()
         if stored.status == "Running" and rule.plan:
             agenda.follow(rule.plan, stored.version, stored.changed_at, stored.running_since, now)
         else:
@@ -63,7 +71,7 @@ class Schedule:
         self.ready = False
 
     def obey(self, command: Command, rule: Rule) -> None:
-        now, arguments = self._place.services.clock(), command.arguments
+        now, arguments = self._services.clock(), command.arguments
         if command.kind == "trigger":
             given = rule.plan.given if rule.plan else NO_INPUT
             if "payload" in arguments:
@@ -74,7 +82,7 @@ class Schedule:
 
     def cancel(self, run_id: str) -> bool:
         """False unless the run was waiting."""
-        return self.agenda.cancel(run_id, self._place.services.clock())
+        return self.agenda.cancel(run_id, self._services.clock())
 
     @staticmethod
     def commit_and_launch(
@@ -95,12 +103,12 @@ class Schedule:
     def hand_over(self, change: Change) -> None:
         """Put the agenda into the change that gives up the lease. No further run starts here."""
         self.ready = False
-        self._record(change, self._place.services.clock())
+        self._record(change, self._services.clock())
 
     def _record(self, change: Change, now: int) -> list[Run]:
         """Put into a change all that the agenda has decided. Returns the runs to launch."""
         agenda, launches = self.agenda, []
-        if self.ready and agenda.waiting and agenda.review(now, self._runner.going()):
+        if self.ready and agenda.waiting and agenda.review(now, self._runner.order.running()):
             for run in self._runner.replace_all():
                 agenda.inherit(run)
         decisions = agenda.take_decisions()
@@ -109,7 +117,7 @@ class Schedule:
                 if run.status is RunStatus.RUNNING:
                     launches.append(run := self._sealed(run, change))
                 elif not run.open:
-                    name = self._place.rule.name
+                    name = self._current.rule.name
                     log.info(f"run.{run.status.lower()}", rule=name, run=run.id, reason=run.reason)
                 into.append(run)
         change.inputs += decisions.changed.values()
@@ -120,9 +128,9 @@ class Schedule:
 
     def _sealed(self, run: Run, change: Change) -> Run:
         """Its batch is whatever has gathered by now."""
-        if self.batcher:
-            first, messages = self.batcher.take_all()
-            node = self._place.seat.node if messages else ""
+        if self._shard.spool:
+            first, messages = self._shard.take_all()
+            node = self._shard.id.node if messages else ""
             run = replace(run, first=first, messages=messages, node=node)
             change.commands += self._flushes(run)
         timed = run.cause == "tick"
@@ -130,18 +138,16 @@ class Schedule:
         change.progress.append(
             Counters(run.rule, batched=run.messages, runs=1, ticks=int(timed), late_ms=late)
         )
-        change.events += self._place.announce(run, "INITIALIZING", "RUNNING")
+        change.events += self._announcer.statuses(run, "INITIALIZING", "RUNNING")
         return run
 
     def _flushes(self, run: Run) -> list[Command]:
         """The rule's other windows close too, each into a run of its own."""
-        place = self._place
-        nodes = {place.seat.node} | nodes_with(run.rule, self._membership.others)
-        seats = {ShardId(node, shard) for node in nodes for shard in range(place.shards)} - {
-            place.seat
-        }
+        own = self._shard.id
+        nodes = {own.node} | nodes_with(run.rule, self._membership.others)
+        others = {ShardId(node, n) for node in nodes for n in range(self._current.shards)} - {own}
         fired = {"cause": run.cause, "at": run.logical_time, "given": run.given}
-        return [Command(run.rule, "flush", fired, *seat) for seat in seats]
+        return [Command(run.rule, "flush", fired, *shard) for shard in others]
 
     def _record_gathered(self, change: Change) -> None:
         gathered, rule = self.agenda.gathered, self.agenda.rule

@@ -21,20 +21,20 @@ class Scheduler:
         self._alarms: list[tuple[int, int, Schedule]] = []
         self._armed: dict[Schedule, int] = {}
         self._order = count()
-        self._stirred: dict[Schedule, None] = {}
+        self._to_look_at: dict[Schedule, None] = {}
         self._wake = asyncio.Event()
 
     def wake(self) -> None:
         self._wake.set()
 
-    def stir(self, schedule: Schedule) -> None:
+    def look_at(self, schedule: Schedule) -> None:
         """Have it looked at, and its decisions recorded, soon."""
-        self._stirred[schedule] = None
+        self._to_look_at[schedule] = None
         self._wake.set()
 
     def drop(self, schedule: Schedule) -> None:
         self._armed.pop(schedule, None)
-        self._stirred.pop(schedule, None)
+        self._to_look_at.pop(schedule, None)
 
     def settle(self, schedules: Collection[Schedule], change: Change) -> Awaitable[None]:
         """Commit a change with what the schedules have decided, and set their next alarms."""
@@ -56,9 +56,9 @@ class Scheduler:
                 await pause(self._wake, left and min(left, _LONGEST_SLEEP))
 
     def _take_due(self, now: int) -> list[Schedule]:
-        taken = dict.fromkeys(islice(self._stirred, _RULES_AT_ONCE // 2))
+        taken = dict.fromkeys(islice(self._to_look_at, _RULES_AT_ONCE // 2))
         for schedule in taken:
-            del self._stirred[schedule]
+            del self._to_look_at[schedule]
         while self._alarms and self._alarms[0][0] <= now and len(taken) < _RULES_AT_ONCE:
             at, _, schedule = heapq.heappop(self._alarms)
             if self._armed.get(schedule) == at:

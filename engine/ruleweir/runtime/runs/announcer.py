@@ -1,0 +1,74 @@
+"""The events that a rule's runs raise."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ruleweir.action import Partition
+from ruleweir.core.hops import SpooledHops
+from ruleweir.language.secrets import mask, seal
+from ruleweir.model import Event, Run
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.services import Services
+
+
+@dataclass
+class Announcer:
+    services: Services
+    current: CurrentRule
+    hops: SpooledHops
+
+    def hops_of(self, run: Run) -> int:
+        """How many hops led to a run. One that the clock made is in no loop."""
+        if run.tick is not None:
+            return 0
+        if events := run.given.events:
+            return min(int(event.about.get("hops", 0)) for event in events)
+        return self.hops.fewest(run.first, run.messages)
+
+    def statuses(self, run: Run, *statuses: str) -> list[Event]:
+        services, rule, about = self.services, self.current.rule, self._about(run)
+        return [
+            Event(
+                "status",
+                services.new_id(),
+                services.clock(),
+                rule.name,
+                status,
+                "rule",
+                namespace=rule.namespace,
+                application=rule.application,
+                version=rule.version,
+                run=run.id,
+                logical_time=run.logical_time,
+                reason=run.reason,
+                about=about,
+                formerly=rule.former_names,
+            )
+            for status in statuses
+        ]
+
+    def partitions(self, run: Run, partitions: Iterable[Partition]) -> list[Event]:
+        services, rule, about = self.services, self.current.rule, self._about(run)
+        return [
+            Event(
+                "partition",
+                services.new_id(),
+                services.clock(),
+                rule.name,
+                dataset=partition.dataset,
+                partition=mask(partition.name),
+                path=seal(partition.path),
+                late=bool(partition.late),
+                namespace=rule.namespace,
+                run=run.id,
+                logical_time=run.logical_time,
+                about=about,
+                formerly=rule.former_names,
+            )
+            for partition in partitions
+        ]
+
+    def _about(self, run: Run) -> dict[str, Any]:
+        about, hops = self.current.rule.about, self.hops_of(run)
+        return about | {"hops": hops} if hops else about

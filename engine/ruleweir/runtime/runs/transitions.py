@@ -1,0 +1,109 @@
+"""What each thing that happens to a run changes in the store."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ruleweir import log
+from ruleweir.action import Prepared, Result
+from ruleweir.core.stages import owed, with_numbers
+from ruleweir.language.secrets import seal
+from ruleweir.model import Change, Counters, Run, RunStatus, Stage
+from ruleweir.runtime.batching.shard_spool import ShardSpool
+from ruleweir.runtime.batching.spooled_batch import DeadLetters
+from ruleweir.runtime.current_rule import CurrentRule
+from ruleweir.runtime.runs.announcer import Announcer
+from ruleweir.runtime.runs.attempt import shorten
+from ruleweir.runtime.runs.replayed import refusal_note
+from ruleweir.runtime.runs.step import Step
+from ruleweir.runtime.services import Services
+
+_ENDINGS = {
+    RunStatus.KILLED: "it was cancelled",
+    RunStatus.REPLACED: "a newer run took its place",
+}
+
+
+class Transition(NamedTuple):
+    """A run's next state, and what else is stored with it."""
+
+    run: Run
+    change: Change
+
+
+@dataclass
+class Transitions:
+    services: Services
+    current: CurrentRule
+    shard: ShardSpool
+    announcer: Announcer
+
+    def answered(
+        self, run: Run, step: Step, answer: Result | Prepared, seconds: float
+    ) -> Transition:
+        spec, change, rule, spool = step.spec, Change(), self.current.rule, self.shard.spool
+        stage = Stage(spec.type, spec.digest, "done", seconds=seconds, likeness=step.likeness)
+        if isinstance(answer, Prepared):
+            stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored())
+        else:
+            data = answer.data and seal(answer.data)
+            stage = replace(stage, text=answer.text, data=data, hands_on=answer.hands_on)
+            change.saves.update(answer.saves)
+            change.progress.append(Counters(run.rule, actions=1, action_ms=round(seconds * 1000)))
+            if answer.partitions:
+                change.events += self.announcer.partitions(run, answer.partitions)
+        if answer.rejected and spool:
+            renote = partial(refusal_note, step, run)
+            change.dead_letters.append(DeadLetters(spool, run, answer.rejected, renote))
+            first, count = next(iter(answer.rejected.values())), len(answer.rejected)
+            log.warning("run.dead_letters", rule=rule.name, run=run.id, count=count, first=first)
+        if answer.rejected or answer.rescued:
+            more = Counters(run.rule, dead_letters=len(answer.rejected), rescued=answer.rescued)
+            change.progress.append(more)
+        earlier = run.stages[:-1] if run.prepared else run.stages
+        dead = with_numbers(run.dead, answer.rejected) if answer.rejected else run.dead
+        run = replace(run, stages=(*earlier, stage), dead=dead)
+        if stage.state == "done" and not owed(rule.actions, run.stages):
+            return self.finished(run, change)
+        return Transition(run, change)
+
+    def finished(self, run: Run, change: Change) -> Transition:
+        """Every action is done: with the run, or with one batch of its payload."""
+        if run.part + 1 < run.given.parts:
+            said = "\n".join(filter(None, (run.earlier, *(stage.text for stage in run.stages))))
+            run = replace(run, part=run.part + 1, stages=(), earlier=shorten(said))
+            return Transition(run, change)
+        if run.messages:
+            change.progress.append(Counters(run.rule, done=run.pending))
+        return self.closed(replace(run, status=RunStatus.COMPLETED), change)
+
+    def ended(self, run: Run, status: RunStatus) -> Transition:
+        """The run is killed or replaced."""
+        run, change = replace(run, status=status, reason=_ENDINGS[status]), Change()
+        if status is RunStatus.REPLACED and run.messages and self.shard.give_back(run):
+            change.progress.append(Counters(run.rule, run.shard, batched=-run.messages))
+            run = replace(run, messages=0, node="")
+        return self.closed(run, change)
+
+    def closed(self, run: Run, change: Change) -> Transition:
+        """A run that ends without completing is parked if it has messages or prepared work."""
+        is_parked = run.status is not RunStatus.COMPLETED and bool(run.messages or run.prepared)
+        run = replace(run, open=is_parked, finished_at=self.services.clock())
+        status = RunStatus.KILLED if run.status is RunStatus.REPLACED else run.status
+        change.events += self.announcer.statuses(run, status.value)
+        if status is RunStatus.FAILED:
+            change.progress.append(Counters(run.rule, failed_runs=1))
+        return Transition(run, change)
+
+    def log_end(self, run: Run, finished_at: int) -> None:
+        (log.error if run.status is RunStatus.FAILED else log.info)(
+            f"run.{run.status.lower()}",
+            rule=self.current.rule.name,
+            run=run.id,
+            messages=run.messages or None,
+            seconds=(finished_at - (run.started_at or run.created_at)) / 1000,
+            result=run.stages[-1].text[:200] if run.stages and not run.reason else None,
+            reason=run.reason or None,
+        )
