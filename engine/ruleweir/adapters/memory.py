@@ -142,9 +142,9 @@ class RoutingBroker:
         }
         if not exchange:
             names = {key} & self.queues.keys()
-        wrapping = envelope.pack(exchange=exchange, routing_key=key)
+        packed = envelope.pack(exchange=exchange, routing_key=key)
         for queue in map(self.queues.__getitem__, names):
-            queue.messages.extend((wrapping, body) for body in bodies)
+            queue.messages.extend((packed, body) for body in bodies)
             queue.changed.set()
         return bool(names)
 
@@ -152,7 +152,6 @@ class RoutingBroker:
 class _RoutedSession(_LosslessSession):
     def __init__(self, broker: RoutingBroker) -> None:
         self._broker = broker
-        self._tags = count(1)
         self._queue: _Queue | None = None
 
     async def declare(self, topology: Topology) -> list[str]:
@@ -171,10 +170,7 @@ class _RoutedSession(_LosslessSession):
         while queue := self._queue:
             if queue.messages:
                 taken = [queue.messages.popleft() for _ in range(len(queue.messages))[:PREFETCH]]
-                return Group(
-                    [envelope.with_tag(wrapping, next(self._tags)) for wrapping, _ in taken],
-                    [body for _, body in taken],
-                )
+                return Group([raw for raw, _ in taken], [body for _, body in taken])
             queue.changed.clear()
             await queue.changed.wait()
         return None

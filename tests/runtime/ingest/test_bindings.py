@@ -12,7 +12,8 @@ from aiormq import Channel
 from ruleweir.cli import main
 
 def strict(declare):
-    async def call(channel, name, **options):
+    async def call(channel, name=None, **options):
+        name = name or options.pop("queue")
         if options.get("passive") and not name.startswith("ruleweir."):
             options = {}
         return await declare(channel, name, **options)

@@ -1,1 +1,1 @@
-"""RabbitMQ, through aiormq, with deliveries sliced out in bulk beneath it."""
+"""RabbitMQ, through aio-pika, with deliveries sliced out in bulk beneath it."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-import aiormq
+import aio_pika
 from yarl import URL
 
 from ruleweir.adapters.rabbitmq.publisher import Publisher
@@ -65,17 +65,17 @@ class RabbitBroker:
             address = mask(str(url.with_password(None).with_query(None)))
             options = {"heartbeat": _HEARTBEAT_SECONDS, **url.query, "name": f"ruleweir {name}"}
             wire = Wire()
-            connection = aiormq.Connection(url.with_query(options), transport_factory=wire)
+            connection = aio_pika.Connection(url.with_query(options))
+            connection.kwargs["transport_factory"] = wire
             try:
                 async with translated(f"cannot connect to {address}", _CONNECT_SECONDS):
                     await connection.connect()
+                return RabbitSession(connection, wire, address)
             except RuleweirError as failure:
                 failures.append(failure)
-                wire.abort()
                 self._addresses.sort(key=lambda other: other == url)  # Try it last next time.
-            except BaseException:
-                wire.abort()
-                raise
-            else:
-                return RabbitSession(connection, wire, address)
+            finally:
+                if connection.transport is None:
+                    wire.abort()
+                    await connection.close()
         raise type(failures[0])("; ".join(sorted(map(str, failures))))

@@ -11,13 +11,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from aio_pika import Message
+from aio_pika.abc import AbstractChannel
 from aiormq import exceptions
-from aiormq.abc import AbstractChannel
 from pamqp import commands, frame
 from yarl import URL
 
 from ruleweir.adapters.rabbitmq.broker import RabbitBroker
-from ruleweir.adapters.rabbitmq.session import RabbitSession, translated, wrong_queue_type
+from ruleweir.adapters.rabbitmq.session import (
+    RabbitSession,
+    never_called,
+    translated,
+    wrong_queue_type,
+)
 from ruleweir.errors import NeedsAttention, Unavailable
 from ruleweir.model import Binding, Outgoing, Topology
 
@@ -44,7 +50,7 @@ class BrokerProbe:
     async def log_in(self) -> str:
         try:
             async with self._broker.connect("doctor") as session:
-                about = session.connection.server_properties
+                about = session.underlay.server_properties
         except Unavailable as error:
             # The broker is up, so the usual advice for an outage would mislead.
             for sign, fix in _TLS_FIXES.items():
@@ -67,40 +73,32 @@ class BrokerProbe:
             for one in topology.bindings
             if one.kind in ("", "onward")
         ]
+        configure, if_missing = f'configure the queue "{queue}"', None
+
+        async def declare(channel: AbstractChannel) -> None:
+            await channel.declare_queue(queue, durable=True, arguments=_BAD_FOR_A_QUEUE)
+
+        async def consume(channel: AbstractChannel) -> None:
+            bad = _BAD_FOR_A_READER if is_stream else _BAD_FOR_A_CONSUMER
+            await (await channel.get_queue(queue, ensure=False)).consume(
+                never_called, arguments=bad
+            )
+
         async with self._broker.connect("doctor") as session:
             try:
-                exists, if_missing = (
-                    await _ask(
-                        session,
-                        f'configure the queue "{queue}"',
-                        lambda channel: channel.queue_declare(queue, passive=True),
-                    ),
-                    None,
-                )
+                exists = await _ask(session, configure, lambda channel: channel.get_queue(queue))
             except _Denied as denied:
                 # RabbitMQ 4.2.6 and 4.3.0 tell only a user who may configure it.
                 exists, if_missing = True, denied
             if not exists:
-                await _ask(
-                    session,
-                    f'configure the queue "{queue}"',
-                    lambda channel: channel.queue_declare(
-                        queue, durable=True, arguments=_BAD_FOR_A_QUEUE
-                    ),
-                )
+                await _ask(session, configure, declare)
             for exchange in sorted({binding.exchange for binding in bindings}):
                 await _try_declaring(session, exchange, topology.exchange_type)
             for binding in bindings:
                 await _try_binding(session, binding)
             if bindings and not is_stream:  # A stream's input does not name the exchange's type.
                 await _compare_type(session, bindings, topology.exchange_type)
-            bad = _BAD_FOR_A_READER if is_stream else _BAD_FOR_A_CONSUMER
-            await _ask(
-                session,
-                f'read the queue "{queue}"',
-                lambda channel: channel.basic_consume(queue, _ignore, arguments=bad),
-                if_missing,
-            )
+            await _ask(session, f'read the queue "{queue}"', consume, if_missing)
         steps = ["declared"] * (not exists) + ["bound"] * bool(topology.bindings)
         return f'the queue "{queue}" may be {", ".join(steps)}{" and " * bool(steps)}consumed'
 
@@ -150,20 +148,12 @@ async def _ask(
     return True
 
 
-async def _ignore(_: object) -> None:
-    pass
-
-
 async def _try_declaring(session: RabbitSession, exchange: str, kind: str) -> None:
-    to = f'configure the exchange "{exchange}"'
+    async def declare(channel: AbstractChannel) -> None:
+        await channel.declare_exchange(exchange, kind, durable=True, arguments=_BAD_FOR_AN_EXCHANGE)
+
     if not await session.has_exchange(exchange):
-        await _ask(
-            session,
-            to,
-            lambda channel: channel.exchange_declare(
-                exchange, exchange_type=kind, durable=True, arguments=_BAD_FOR_AN_EXCHANGE
-            ),
-        )
+        await _ask(session, f'configure the exchange "{exchange}"', declare)
 
 
 async def _compare_type(session: RabbitSession, bindings: list[Binding], kind: str) -> None:
@@ -172,8 +162,8 @@ async def _compare_type(session: RabbitSession, bindings: list[Binding], kind: s
     async with translated(f'cannot look at the exchange "{name}"'):
         channel = await session.connection.channel(publisher_confirms=False)
         try:
-            await channel.exchange_declare(name, passive=True)
-            await channel.exchange_declare(name, exchange_type=kind, durable=True)
+            await channel.get_exchange(name)
+            await channel.declare_exchange(name, kind, durable=True)
         except exceptions.AMQPChannelError as refusal:
             found = _OTHER_TYPE.search(str(refusal))
         else:
@@ -195,13 +185,13 @@ def _routes_alike(wanted: str, actual: str, key: str) -> bool:
 async def _try_binding(session: RabbitSession, binding: Binding) -> None:
     """To unbind takes the same permissions, and no binding has this argument."""
     arguments: dict[str, Any] = {"ruleweir-doctor": secrets.token_hex(8)}
-    await _ask(
-        session,
-        f'write to the queue "{binding.queue}" and read the exchange "{binding.exchange}"',
-        lambda channel: channel.queue_unbind(
-            binding.queue, binding.exchange, binding.key, arguments=arguments
-        ),
-    )
+
+    async def unbind(channel: AbstractChannel) -> None:
+        queue = await channel.get_queue(binding.queue, ensure=False)
+        await queue.unbind(binding.exchange, binding.key, arguments)
+
+    to = f'write to the queue "{binding.queue}" and read the exchange "{binding.exchange}"'
+    await _ask(session, to, unbind)
 
 
 async def _publish_and_take_back(session: RabbitSession, exchange: str) -> None:
@@ -215,9 +205,13 @@ async def _publish_and_take_back(session: RabbitSession, exchange: str) -> None:
         return False
 
     async def request(channel: AbstractChannel) -> None:
-        await channel.tx_select()
-        await channel.basic_publish(b"?", exchange=exchange, routing_key="ruleweir.doctor")
-        await channel.tx_rollback()
+        transaction, target = (
+            channel.transaction(),
+            await channel.get_exchange(exchange, ensure=False),
+        )
+        await transaction.select()
+        await target.publish(Message(b"?"), "ruleweir.doctor", mandatory=False)
+        await transaction.rollback()
 
     session.wire.takers[0] = overhear
     to = f'write to the exchange "{exchange or "amq.default"}"'

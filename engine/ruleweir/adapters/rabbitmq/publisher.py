@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from aiormq.abc import AbstractChannel
-
 from ruleweir.adapters.rabbitmq.confirms import Confirms
 from ruleweir.adapters.rabbitmq.session import RabbitSession, translate, translated
 from ruleweir.errors import Unavailable
@@ -62,8 +60,8 @@ class Publisher:
         if exchange:
             await session.declare_exchange(exchange, "topic")
         async with translated(f'cannot publish to "{exchange}"'):
-            channel: AbstractChannel = await session.connection.channel(publisher_confirms=True)
-        confirms = Confirms(channel.number, exchange, session.connection.connection_tune.frame_max)
+            channel = await (await session.connection.channel()).get_underlay_channel()
+        confirms = Confirms(channel.number, exchange, session.underlay.connection_tune.frame_max)
         self._channels[exchange] = confirms
         session.wire.takers[channel.number] = confirms.take
 

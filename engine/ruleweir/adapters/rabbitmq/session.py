@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any
 
+import aio_pika
 import aiormq
+from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
 from aiormq import exceptions
-from aiormq.abc import AbstractChannel
 from pamqp import commands, constants, frame
 
 from ruleweir.adapters.rabbitmq.wire import Wire
@@ -83,12 +84,14 @@ def _text(error: BaseException) -> str:
 
 
 class RabbitSession:
-    def __init__(self, connection: aiormq.Connection, wire: Wire, address: str) -> None:
-        self.connection = connection
+    def __init__(self, connection: aio_pika.Connection, wire: Wire, address: str) -> None:
+        assert connection.transport
+        assert isinstance(connection.transport.connection, aiormq.Connection)
+        self.connection, self.underlay = connection, connection.transport.connection
         self.wire = wire
         self._address = address
         self._idle_channels: list[AbstractChannel] = []
-        self._consuming: AbstractChannel | None = None
+        self._consuming: aiormq.Channel | None = None
         self._is_stream = False
         self._prefetch = PREFETCH
         self._refused: set[str] = set()
@@ -119,23 +122,19 @@ class RabbitSession:
             return False
         plugin = " (shards need the plugin rabbitmq_consistent_hash_exchange)" * (kind == _HASHING)
         async with self._calling(self._declaring("exchange", name) + plugin) as channel:
-            await channel.exchange_declare(
-                name, exchange_type=kind, durable=True, arguments=arguments
-            )
+            await channel.declare_exchange(name, kind, durable=True, arguments=arguments)
         return True
 
     async def has_exchange(self, name: str) -> bool:
-        return await self._may_exist(
-            self._declaring("exchange", name),
-            lambda channel: channel.exchange_declare(name, passive=True),
-        )
+        doing = self._declaring("exchange", name)
+        return await self._may_exist(doing, lambda channel: channel.get_exchange(name))
 
     async def declare_marker(self, marker: Binding) -> bool:
         name = marker.exchange
         try:
             async with self._calling(self._declaring("exchange", name)) as channel:
-                await channel.exchange_declare(
-                    name, exchange_type="fanout", durable=True, auto_delete=True, internal=True
+                await channel.declare_exchange(
+                    name, "fanout", durable=True, auto_delete=True, internal=True
                 )
             await self._bind(marker)
         except NeedsAttention:
@@ -146,12 +145,9 @@ class RabbitSession:
         return True
 
     async def unbind(self, binding: Binding) -> None:
-        def unbind(channel: AbstractChannel) -> Any:
-            call: Any = (
-                channel.exchange_unbind if binding.kind == "onward" else channel.queue_unbind
-            )
-            ends = (binding.queue, binding.exchange, binding.key)
-            return call(*ends, arguments=binding.arguments)
+        async def unbind(channel: AbstractChannel) -> None:
+            destination = await _destination(channel, binding)
+            await destination.unbind(binding.exchange, binding.key, arguments=binding.arguments)
 
         await self._exists(f'cannot unbind "{binding.queue}" from "{binding.exchange}"', unbind)
 
@@ -163,21 +159,20 @@ class RabbitSession:
         if topology.in_order:
             arguments["x-single-active-consumer"] = True
         doing = self._declaring("queue", queue)
-        if await self._may_exist(doing, lambda channel: channel.queue_declare(queue, passive=True)):
+        if await self._may_exist(doing, lambda channel: channel.get_queue(queue)):
             return False
         async with self._calling(doing) as channel:
-            await channel.queue_declare(queue, durable=True, arguments=arguments)
+            await channel.declare_queue(queue, durable=True, arguments=arguments)
         return True
 
     def _declaring(self, kind: str, name: str) -> str:
         return f'cannot declare the {kind} "{name}" on {self._address}'
 
     async def _bind(self, binding: Binding) -> None:
-        async with self._calling(
-            f'cannot bind "{binding.queue}" to "{binding.exchange}"'
-        ) as channel:
-            call: Any = channel.exchange_bind if binding.kind == "onward" else channel.queue_bind
-            await call(binding.queue, binding.exchange, binding.key, arguments=binding.arguments)
+        doing = f'cannot bind "{binding.queue}" to "{binding.exchange}"'
+        async with self._calling(doing) as channel:
+            destination = await _destination(channel, binding)
+            await destination.bind(binding.exchange, binding.key, arguments=binding.arguments)
 
     async def subscribe(
         self, queue: str, start: int | str | datetime | None = None, prefetch: int = PREFETCH
@@ -185,7 +180,8 @@ class RabbitSession:
         self._is_stream, self._prefetch = start is not None, prefetch
         # 0 is the default priority. A stream refuses it, and would otherwise begin at its end.
         arguments: Any = {"x-stream-offset": start} if self._is_stream else {"x-priority": 0}
-        async with self._calling(f'cannot consume from "{queue}" on {self._address}') as channel:
+        async with self._calling(f'cannot consume from "{queue}" on {self._address}') as opened:
+            channel = await opened.get_underlay_channel()
             assert isinstance(channel, aiormq.Channel)
             channel.on_consumer_cancel_callbacks.add(
                 lambda _: self.wire.fail("the broker ended the subscription")
@@ -193,10 +189,11 @@ class RabbitSession:
             channel.closing.add_done_callback(self._on_channel_closed)
             await channel.basic_qos(prefetch_count=prefetch)
             await channel.basic_consume(
-                queue, _never_called, consumer_tag=envelope.CONSUMER_TAG, arguments=arguments
+                queue, never_called, consumer_tag=envelope.CONSUMER_TAG, arguments=arguments
             )
         # A refused call closes its channel, which here would give back all that was delivered.
-        self._consuming = self._idle_channels.pop()
+        self._idle_channels.pop()
+        self._consuming = channel
 
     async def receive(self) -> Group | None:
         wire = self.wire
@@ -211,7 +208,7 @@ class RabbitSession:
         raise self._failure()
 
     def check(self) -> None:
-        if self.wire.failure or self.connection.is_closed:
+        if self.wire.failure or self.underlay.is_closed:
             raise self._failure()
 
     def _failure(self) -> Unavailable:
@@ -241,7 +238,7 @@ class RabbitSession:
         found: list[int] = []
 
         async def ask(channel: AbstractChannel) -> None:
-            found.append((await channel.queue_declare(queue, passive=True)).message_count or 0)
+            found.append((await channel.get_queue(queue)).declaration_result.message_count or 0)
 
         return None if await self._may_exist(doing, ask) and not found else sum(found)
 
@@ -269,7 +266,7 @@ class RabbitSession:
         with suppress(Exception):
             await closing
 
-    async def _cancel(self, channel: AbstractChannel) -> None:
+    async def _cancel(self, channel: aiormq.Channel) -> None:
         try:
             # It has no time limit, since its answer comes behind all that is on its way.
             async with translated("cannot end the subscription", None):
@@ -279,7 +276,7 @@ class RabbitSession:
         self.wire.changed.set()
 
     async def _wait_unless_silent(self) -> None:
-        patience = 2 * self.connection.heartbeat_timeout or None
+        patience = 2 * self.underlay.heartbeat_timeout or None
         with suppress(TimeoutError):
             async with asyncio.timeout_at(patience and self.wire.heard_at + patience):
                 await self.wire.changed.wait()
@@ -325,5 +322,12 @@ class RabbitSession:
         return True
 
 
-async def _never_called(_: object) -> None:
+async def _destination(
+    channel: AbstractChannel, binding: Binding
+) -> AbstractExchange | AbstractQueue:
+    get = channel.get_exchange if binding.kind == "onward" else channel.get_queue
+    return await get(binding.queue, ensure=False)
+
+
+async def never_called(_: object) -> None:
     raise AssertionError("a delivery got past the slicer")

@@ -102,7 +102,7 @@ class DiskSpool:
     ) -> int:
         identities = (envelope.stream_identities if position else envelope.identities)(*group)
         prints, again = _fingerprints(group, identities), envelope.redelivered(group.envelopes)
-        with self._lock:
+        with self._lock, self._writing():
             copies, unsure = self._fingerprints.judge(prints, again) if prints else (set(), 0)
             if any(map(identities.__getitem__, again)):
                 copies |= self._identities.repeats(identities, again)
@@ -112,7 +112,7 @@ class DiskSpool:
                 filtered=self.totals.filtered + filtered,
             )
             fresh = Group(_without(group.envelopes, copies), _without(group.bodies, copies))
-            self._append(fresh, _without(identities, copies), now, totals, position)
+            self._write(fresh, _without(identities, copies), now, totals, position)
             if prints:
                 self._fingerprints.note_redeliveries(prints, again)
                 kept_again = again and envelope.redelivered(fresh.envelopes)
@@ -125,26 +125,11 @@ class DiskSpool:
         identities = [xxh3_64_intdigest(b"dead letter %d" % id_) for id_ in letter_ids]
         # After a crash, another node may take them as well.
         group = Group(list(map(envelope.as_redelivered, group.envelopes)), group.bodies)
-        with self._lock:
+        with self._lock, self._writing():
             taken = self._identities.repeats(identities, range(len(identities)))
-            self._append(
-                Group(_without(group.envelopes, taken), _without(group.bodies, taken)),
-                _without(identities, taken),
-                now,
-                self.totals._replace(filtered=self.totals.filtered + filtered),
-                None,
-            )
-
-    def _append(
-        self,
-        group: Group,
-        identities: list[int],
-        now: int,
-        totals: SpoolTotals,
-        position: Position | None,
-    ) -> None:
-        with self._writing():
-            self._write(totals, now, Payload(records.pack_identities(identities), *group), position)
+            totals = self.totals._replace(filtered=self.totals.filtered + filtered)
+            fresh = Group(_without(group.envelopes, taken), _without(group.bodies, taken))
+            self._write(fresh, _without(identities, taken), now, totals, None)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -234,8 +219,9 @@ class DiskSpool:
             self._descriptor = -1
 
     def _write(
-        self, totals: SpoolTotals, now: int, group: Payload, position: Position | None
+        self, fresh: Group, ids: list[int], now: int, totals: SpoolTotals, position: Position | None
     ) -> None:
+        group = Payload(records.pack_identities(ids), *fresh)
         self._unwritten = self._unwritten or 1
         segment = self._segment_with_room()
         packed, placed, offset = [], [], segment.size
