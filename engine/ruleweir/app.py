@@ -87,12 +87,15 @@ async def running(
 
     def open_spool(key: str, shard: int, batched: int) -> DiskSpool:
         path, known = home.spool_of(key, shard), store.own_gauge(key, shard)
-        if (found := skip_missing(path, known)) < max(known.spooled, batched):
-            text = describe_missing(path, waiting=known.spooled - max(found, batched))
-            services.notices.report(key, "spool-missing", text, count=1)
+
+        def report_missing(waiting: int = 0) -> None:
+            services.notices.report(key, "spool-missing", describe_missing(path, waiting), count=1)
             services.notices.flush()  # The next start would find nothing amiss.
+
+        if (found := skip_missing(path, known)) < max(known.spooled, batched):
+            report_missing(waiting=known.spooled - max(found, batched))
         # Space is freed a segment at a time, so a small limit needs small segments.
-        return DiskSpool(path, batched, min(SEGMENT_BYTES, limits[0] // 8))
+        return DiskSpool(path, batched, min(SEGMENT_BYTES, limits[0] // 8), report_missing)
 
     async with AsyncExitStack() as stack:
         if share is None:

@@ -3,7 +3,7 @@
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -43,8 +43,19 @@ def read_totals(directory: Path) -> SpoolTotals:
 
 
 class DiskSpool:
-    def __init__(self, directory: Path, batched: int, segment_bytes: int = SEGMENT_BYTES) -> None:
-        """`batched` is how many messages the store knows of: their numbers are never reused."""
+    def __init__(
+        self,
+        directory: Path,
+        batched: int,
+        segment_bytes: int = SEGMENT_BYTES,
+        on_removed: Callable[[], None] | None = None,
+    ) -> None:
+        """`batched` is how many messages the store knows of: their numbers are never reused.
+
+        `on_removed` is called when the open segment is found to be gone. The spool then goes on
+        in a new one.
+        """
+        self._on_removed = on_removed
         self._directory = directory
         self._segment_bytes = segment_bytes
         self._lock = threading.Lock()
@@ -223,6 +234,8 @@ class DiskSpool:
     ) -> None:
         group = Payload(records.pack_identities(ids), *fresh)
         self._unwritten = self._unwritten or 1
+        if self._is_removed():
+            self._roll()
         segment = self._segment_with_room()
         packed, placed, offset = [], [], segment.size
         for start, stop in _record_bounds(group.bodies):
@@ -241,6 +254,8 @@ class DiskSpool:
             totals = totals._replace(spooled=totals.spooled + stop - start)
         self._unwritten = offset - segment.size
         disk.write_at(self._descriptor, b"".join(packed), segment.size)
+        if self._is_removed():  # A write to a removed file succeeds, and nobody can read it.
+            raise FileNotFoundError(f"{segment.path} was removed")
         self._unwritten = 0
         for first, at in placed:
             segment.note(first, at)
@@ -253,7 +268,18 @@ class DiskSpool:
             self._roll()
         return self._segments[-1]
 
+    def _is_removed(self) -> bool:
+        """Whether the open segment has been deleted, moved away or replaced."""
+        try:
+            return not os.path.samestat(os.fstat(self._descriptor), self._segments[-1].path.stat())
+        except FileNotFoundError:
+            return True
+
     def _roll(self) -> None:
+        if self._is_removed():
+            disk.make_directory(self._directory)
+            if self._on_removed:
+                self._on_removed()
         self._identities.seal()
         self._fingerprints.seal()
         segment = Segment.create(self._directory, self.totals)
@@ -301,7 +327,10 @@ class DiskSpool:
         return max(bisect_right(segments, number, key=lambda segment: segment.first) - 1, 0)
 
     def _measure_disk(self) -> bool:
-        usage = os.statvfs(self._directory)
+        try:
+            usage = os.statvfs(self._directory)
+        except FileNotFoundError:
+            return False  # The next write makes the directory again.
         reserve = min(_DISK_RESERVE, usage.f_blocks * usage.f_frsize // 4)
         return usage.f_bavail * usage.f_frsize < reserve
 
