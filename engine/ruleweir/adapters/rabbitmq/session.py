@@ -21,6 +21,8 @@ from ruleweir.model.ports import PREFETCH
 _HASHING = "x-consistent-hash"
 _CALL_SECONDS = 20
 _CLOSE_SECONDS = 1
+# A refused call costs a channel, of which aio-pika keeps a few kB until the connection closes.
+_MOST_CHANNELS = 10_000
 # RabbitMQ 4 drops a message after 20 deliveries, and only 4 knows -1 for "no limit".
 _NO_DELIVERY_LIMIT = 2**31 - 1
 _REFUSALS = (
@@ -92,7 +94,7 @@ class RabbitSession:
         self._address = address
         self._idle_channels: list[AbstractChannel] = []
         self._consuming: aiormq.Channel | None = None
-        self._is_stream = False
+        self._is_stream, self._channels_opened = False, 0
         self._prefetch = PREFETCH
         self._refused: set[str] = set()
         self._cancelling: asyncio.Future[Any] | None = None
@@ -208,7 +210,7 @@ class RabbitSession:
         raise self._failure()
 
     def check(self) -> None:
-        if self.wire.failure or self.underlay.is_closed:
+        if self.wire.failure or self.underlay.is_closed or self._channels_opened > _MOST_CHANNELS:
             raise self._failure()
 
     def _failure(self) -> Unavailable:
@@ -291,6 +293,7 @@ class RabbitSession:
     async def _calling(self, doing: str) -> AsyncIterator[AbstractChannel]:
         """The broker closes a channel to say no, so one is kept only after a call that worked."""
         channel = self._idle_channels.pop() if self._idle_channels else None
+        self._channels_opened += channel is None
         async with translated(doing):
             channel = channel or await self.connection.channel(publisher_confirms=False)
             yield channel
