@@ -6,6 +6,7 @@ from msgspec import Struct
 
 T = TypeVar("T")
 
+Dialect = Literal["hive", "spark", "trino", "duckdb"]
 Role = Literal["admin", "read", "report"]
 RuleKind = Literal["window", "trigger"]
 

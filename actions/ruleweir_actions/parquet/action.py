@@ -1,8 +1,7 @@
 """`ParquetAction`. Arrow is imported only once one is built, so that checking a rule is quick."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -21,10 +20,10 @@ from ruleweir.action import (
 )
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.settings import ParquetSettings
+from ruleweir_actions.parquet.spelling import DirectorySpelling
 from ruleweir_actions.storage.action import CommitPlan, Draft, FileWritingAction
 
 if TYPE_CHECKING:
-    from ruleweir.records.decoder import Decoding
     from ruleweir_actions.parquet.maintenance.rewriting import Rewriter
     from ruleweir_actions.parquet.maintenance.upkeep import Upkeep
 
@@ -37,6 +36,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         from ruleweir.records.decoder import Decoder
         from ruleweir_actions.parquet.dataset import StoredSchema
         from ruleweir_actions.parquet.encode.encoder import Encoder
+        from ruleweir_actions.parquet.partitioned import PartitionWriter
 
         super().__init__(settings)
         self._schema = StoredSchema(self.location, self.files)
@@ -46,22 +46,28 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         """Every file is known to have the types of this many widenings."""
         self._begun: set[tuple[int, str]] = set()
         """While more are due: for each count, the directories whose first file has them."""
-        self._writers = ThreadPoolExecutor(self.ahead + 1, "partitions")
+        self._spelling = DirectorySpelling(self, self._locked)
+        self._partitions = PartitionWriter(
+            settings, self._schema, self._spelling, self._write, threads=self.ahead + 1
+        )
         if settings.partition_by:
             self.ahead = min(self.ahead, 3)  # Each holds rows in memory until they are written.
             self.partition_tracker = PartitionTracker(
                 self.location.identity,
                 settings.dataset,
                 url_of=self.location.url,
-                end_of=next((part.end_of for part in settings.partition_by if part.unit), None),
+                period_of=next(
+                    (part.period_of for part in settings.partition_by if part.unit), None
+                ),
                 lateness=settings.lateness,
-                on_complete=lambda directory: self.files.touch(f"{directory}/_SUCCESS"),
+                on_complete=self._mark_complete,
+                spelling=self._spelling.current,
             )
         with suppress(NeedsAttention):
             self._decoder.protobuf()
 
     def close(self) -> None:
-        self._writers.shutdown(wait=False, cancel_futures=True)
+        self._partitions.close()
         super().close()
 
     def prepare(self, context: Context, batch: Batch) -> Prepared:
@@ -72,7 +78,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             reading = Decoding(self._decoder, DirectorySchema(self._schema, context.state))
             with suppress(SchemaGrew):
                 if self.settings.partition_by:
-                    drafts, notes = self._write_partitions(context, batch, reading)
+                    drafts, notes = self._partitions.write(context, batch, reading)
                 else:
                     tables = (rows.table for rows in reading.rows(batch.chunks()))
                     drafts, notes = self._write(context, "", tables), {}
@@ -98,7 +104,11 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         if not self.partition_tracker:
             return result
         directories = [draft.directory for draft in plan.drafts]
-        raised = self.partition_tracker.committed(context, directories, plan.notes["latest"])
+        self._spelling.catch_up(context, directories)
+        self._partitions.report_unplaced(context, plan.notes)
+        # The tracker's names are stored, so they keep one spelling whatever the directories do.
+        names = map(self._spelling.earlier, directories)
+        raised = self.partition_tracker.committed(context, names, plan.notes["latest"])
         text = result.text + "".join(
             f'. No message has had "{path}", so the rows are in the null partition. Check its '
             'spelling in partitionBy, where a field needs no "body."'
@@ -107,10 +117,14 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return replace(result, text=text, partitions=raised.partitions, saves=raised.saves)
 
     def maintain(self, context: Context) -> None:
+        self._spelling.resume(context)
         self._rewriter(context).maintain()
 
     def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
-        return self._rewriter(context).repair(on_progress)
+        renamed = self._spelling.rename(context)
+        text = self._rewriter(context).repair(on_progress)
+        noun = "directory" if renamed == 1 else "directories"
+        return f"renamed {renamed:,} {noun} for Hive; {text}" if renamed else text
 
     def compact(
         self,
@@ -119,8 +133,9 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         size: int,
         on_progress: Callable[[int, int], None],
     ) -> str:
+        spelt = self._spelling.current(context)
         directories = [
-            name
+            spelt(name)
             for name in partitions
             if self.settings.partition_by and ".." not in name.split("/")
         ]
@@ -137,17 +152,21 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return describing.columns(self._root(context), self.settings.partition_by)
 
     def ddl(self, context: Context, dialect: str) -> str:
-        from ruleweir_actions.parquet import describing
+        from ruleweir_actions.parquet import ddl, describing
 
         (name,) = self.datasets(self.settings, context.rule)
-        return describing.ddl(
-            self._root(context), self.settings.partition_by, name, self.location.url(), dialect
-        )
+        root, is_earlier = self._root(context), self._spelling.is_earlier(context)
+        columns, in_path = describing.table_columns(root, self.settings.partition_by, self.files)
+        if not is_earlier:
+            in_path = {name.lower(): column for name, column in in_path.items()}
+        int96 = self.settings.timestamps == "int96"
+        table = ddl.Table(name, self.location.url(), columns, in_path, int96, is_earlier)
+        return ddl.statements(table, dialect)
 
     def peek(self, context: Context, count: int) -> list[dict[str, Any]]:
         from ruleweir_actions.parquet import describing
 
-        return describing.newest_rows(self.files, count)
+        return describing.newest_rows(self.files, count, self.settings.partition_by)
 
     def _write(self, context: Context, directory: str, tables: Any) -> list[Draft]:
         rows = 0
@@ -165,28 +184,14 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         draft.rows = rows
         return [draft]
 
-    def _write_partitions(
-        self, context: Context, batch: Batch, reading: "Decoding"
-    ) -> tuple[list[Draft], dict[str, Any]]:
-        from ruleweir.records.partitioning.sorter import Sorter
+    def _mark_complete(self, context: Context, directory: str) -> None:
+        self.files.touch(f"{directory}/_SUCCESS")
+        self._spelling.catch_up(context, [directory])
 
-        parts = self.settings.partition_by
-        with context.state.scratch() as scratch:
-            sorter = Sorter(parts, scratch)
-            by_arrival = any(part.unit and not part.time for part in parts)
-            for rows in reading.rows(batch.chunks()):
-                sorter.add(rows.table, rows.arrived_ms() if by_arrival else [])
-            reading.rescued += sorter.rescued
-            writes = [
-                self._writers.submit(self._write, context, name, sorter.tables(name))
-                for name in sorter.directories()
-            ]
-            # All have ended before this returns, since they read the scratch file.
-            for write in wait(writes, return_when=FIRST_EXCEPTION).not_done:
-                write.cancel()
-            wait(writes)
-        drafts = [draft for write in writes if not write.cancelled() for draft in write.result()]
-        return drafts, {"latest": sorter.latest, "unknown": sorted(sorter.unknown)}
+    def _locked(self, context: Context) -> AbstractContextManager[None]:
+        from ruleweir_actions.parquet.maintenance.swapping import Swapper
+
+        return Swapper(self, self._encoder, context).locked()
 
     def _widen_first_files(self, context: Context, plan: CommitPlan) -> None:
         rewriter, widenings = self._rewriter(context), plan.notes["widenings"]

@@ -1,25 +1,31 @@
-"""A dataset for people: its columns, its DDL and its newest rows."""
+"""A dataset for people: its columns and its newest rows."""
 
 import re
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from ruleweir.action import ColumnInfo, NeedsAttention
-from ruleweir.records.partitioning.spec import NULL, Part
+from ruleweir.records.partitioning.names import values_in
+from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
-from ruleweir.records.schema.columns import RESCUED, UNWRITTEN, Column, quoted
-from ruleweir_actions.parquet.stored_files import batches, data_files, open_parquet
+from ruleweir.records.schema.columns import RESCUED, UNWRITTEN, Column
+from ruleweir_actions.parquet.stored_files import batches, data_files, open_parquet, visible
 from ruleweir_actions.storage.filesystem import FileSystem
 
 _MOST_BYTES = 128 * 2**20
+_TEXT = Column("string")
+_PATH_VALUES = {
+    "long": r"-?(0|[1-9][0-9]{0,17})",
+    "double": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-]?[0-9]+)?",
+    "boolean": "true|false",
+}
 
 
 def columns(root: Column, parts: Sequence[Part]) -> list[ColumnInfo]:
-    in_path = _partition_types(root, parts)
+    in_path = _partition_columns(root, parts)
     found = [
         ColumnInfo(path, column.kind if column.fields else column.sql(), column.since, False)
         for path, column in root.walk()
@@ -27,36 +33,33 @@ def columns(root: Column, parts: Sequence[Part]) -> list[ColumnInfo]:
     ]
     found.append(ColumnInfo(RESCUED, "string", root.since, False))
     return found + [
-        ColumnInfo(name, kind, root.fields.get(name, root).since, True)
-        for name, kind in in_path.items()
+        ColumnInfo(name, column.sql(), root.fields.get(name, root).since, True)
+        for name, column in in_path.items()
     ]
 
 
-def ddl(root: Column, parts: Sequence[Part], name: str, url: str, dialect: str) -> str:
-    in_path = _partition_types(root, parts)
-    in_files = {n: column.sql() for n, column in root.written().items() if n not in in_path}
-    in_files[RESCUED] = "string"
-    table = quoted(re.sub(r"\W+", "_", name.lower(), flags=re.ASCII).strip("_") or "dataset")
-    url = re.sub(r"^s3:", "s3a:", url) if "://" in url else f"file://{url}"
+def table_columns(
+    root: Column, parts: Sequence[Part], files: FileSystem
+) -> tuple[dict[str, Column], dict[str, Column]]:
+    """The columns in the files, and those in the path.
 
-    def listed(types: dict[str, str]) -> str:
-        return "(\n" + ",\n".join(f"  {quoted(n)} {kind}" for n, kind in types.items()) + "\n)"
-
-    if dialect == "hive":
-        lines = [f"CREATE EXTERNAL TABLE {table} {listed(in_files)}"]
-        lines += [f"PARTITIONED BY {listed(in_path)}"] * bool(in_path) + ["STORED AS PARQUET"]
-    else:
-        lines = [f"CREATE TABLE {table} {listed(in_files | in_path)}", "USING PARQUET"]
-        lines += [f"PARTITIONED BY ({', '.join(map(quoted, in_path))})"] * bool(in_path)
-    location = url.replace("\\", "\\\\").replace("'", "\\'")
-    lines.append(f"LOCATION '{location}';")
-    return "\n".join(lines + [f"MSCK REPAIR TABLE {table};"] * bool(in_path))
+    One in the path is text if any directory has a value that its column's type cannot hold.
+    """
+    in_path = _partition_columns(root, parts)
+    in_files = {name: column for name, column in root.written().items() if name not in in_path}
+    if typed := {name: one.kind for name, one in in_path.items() if one.kind in _PATH_VALUES}:
+        for values in map(values_in, _directories(files, "", len(in_path))):
+            for name, kind in typed.items():
+                if not re.fullmatch(_PATH_VALUES[kind] + "|", values.get(name.lower()) or ""):
+                    in_path[name] = _TEXT
+    return in_files | {RESCUED: _TEXT}, in_path
 
 
-def newest_rows(files: FileSystem, count: int) -> list[dict[str, Any]]:
-    """Oldest first. The newest files are those whose names sort last."""
+def newest_rows(files: FileSystem, count: int, parts: Sequence[Part]) -> list[dict[str, Any]]:
+    """The last rows of the files whose names sort last, oldest first."""
+    written = {name.lower(): name for part in parts for name in part.names}
     found, cells, size = [], 0, 0
-    for place, batch, in_path in _last_batches(files, count):
+    for place, batch, in_path in _last_batches(files, count, written):
         cells, size = cells + sum(map(_cells, batch.columns)), size + batch.nbytes
         if cells > MOST_IN_A_TABLE or size > _MOST_BYTES:
             raise NeedsAttention(
@@ -68,16 +71,14 @@ def newest_rows(files: FileSystem, count: int) -> list[dict[str, Any]]:
 
 
 def _last_batches(
-    files: FileSystem, count: int
+    files: FileSystem, count: int, written: dict[str, str]
 ) -> Iterator[tuple[int, pa.RecordBatch, dict[str, str | None]]]:
-    """Each with its place among the rows, and the values that its path holds."""
+    """Batches of rows, each with its place among them and the values that its path holds."""
     for entry in sorted(
         data_files(files), key=lambda e: (e.name.rpartition("/")[2], e.name), reverse=True
     ):
-        steps = (step.partition("=") for step in entry.name.split("/")[:-1])
-        in_path = {
-            name: None if value == NULL else unquote(value) for name, sign, value in steps if sign
-        }
+        values = values_in(entry.name.rpartition("/")[0])
+        in_path = {written.get(name, name): value for name, value in values.items()}
         file = open_parquet(files, entry)
         for group in reversed(range(file.num_row_groups if file else 0)):
             assert file
@@ -99,10 +100,15 @@ def _cells(values: pa.Array) -> int:
     return len(values)
 
 
-def _partition_types(root: Column, parts: Sequence[Part]) -> dict[str, str]:
+def _partition_columns(root: Column, parts: Sequence[Part]) -> dict[str, Column]:
     written = root.written()
-    return {
-        name: written[name].sql() if name in written else "string"
-        for part in parts
-        for name in part.names
-    }
+    found = {name: written.get(name, _TEXT) for part in parts for name in part.names}
+    plain = (*_PATH_VALUES, "date", "decimal")
+    return {name: one if one.kind in plain else _TEXT for name, one in found.items()}
+
+
+def _directories(files: FileSystem, directory: str, depth: int) -> Iterator[str]:
+    for entry in visible(files, directory) if depth else ():
+        if entry.is_directory:
+            yield entry.name
+            yield from _directories(files, entry.name, depth - 1)

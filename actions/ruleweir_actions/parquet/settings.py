@@ -10,6 +10,7 @@ from ruleweir.records.settings import RowSettings
 from ruleweir_actions.storage.settings import FileSettings
 
 Codec = Literal["GZIP", "SNAPPY", "ZSTD", "LZ4", "BROTLI", "UNCOMPRESSED"]
+Timestamps = Literal["int64", "int96"]
 _LEVELS = {"GZIP": (1, 9), "ZSTD": (1, 22), "LZ4": (1, 12), "BROTLI": (0, 11)}
 
 
@@ -42,4 +43,7 @@ class ParquetSettings(RowSettings, CodecSettings):
 
     lateness: Duration = Field(
         600_000, description="How long a time partition waits for stragglers."
+    )
+    timestamps: Annotated[Timestamps, choice("a type for timestamps", *get_args(Timestamps))] = (
+        Field("int64", description="How files hold times. Hive before version 4 needs int96.")
     )

@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ruleweir.records.partitioning.names import in_hive_spelling
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
 from ruleweir_actions.storage.filesystem import Entry, FileSystem
 
@@ -18,7 +19,7 @@ _ROWS_AT_ONCE = 8192
 
 
 class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
-    """In the footer of each file that we write."""
+    """What we note in the footer of each file that we write."""
 
     rule: str
     id: str
@@ -30,9 +31,13 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class OwnFile(NamedTuple):
+    """A file that we wrote, and that is still where we committed it."""
+
     entry: Entry
     mark: Mark
     schema: pa.Schema
+    int96: bool | None = None
+    """Whether its timestamps are INT96. None if it has no timestamps."""
 
     @property
     def directory(self) -> str:
@@ -81,7 +86,7 @@ def open_parquet(files: FileSystem, entry: Entry) -> pq.ParquetFile | None:
             if small
             else _Ranges(files, entry)
         )
-        return pq.ParquetFile(source, pre_buffer=False)
+        return pq.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us")
     except (pa.ArrowException, OSError):
         return None
 
@@ -109,8 +114,27 @@ def ours(entry: Entry, file: pq.ParquetFile) -> OwnFile | None:
     """None unless we wrote the file and it is where we committed it."""
     if not could_be_ours(entry.name) or not (mark := mark_of(file)):
         return None
-    own = OwnFile(entry, mark, file.schema_arrow)
-    return own if mark.directory in (None, own.directory) else None
+    directory = entry.name.rpartition("/")[0]
+    if mark.directory is not None and directory not in (
+        mark.directory,
+        in_hive_spelling(mark.directory),
+    ):
+        return None
+    schema = file.schema_arrow
+    # Arrow reads INT96 as a timestamp with no zone, and we write no other such column.
+    in_utc = pa.schema(field.with_type(_in_utc(field.type)) for field in schema)
+    has_timestamps = any(column.logical_type.type == "TIMESTAMP" for column in file.schema)
+    return OwnFile(entry, mark, in_utc, in_utc != schema or (False if has_timestamps else None))
+
+
+def _in_utc(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_in_utc(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_field, kind.item_field.with_type(_in_utc(kind.item_type)))
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_in_utc(kind.value_type)))
+    return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) else kind
 
 
 class _Ranges(io.RawIOBase):

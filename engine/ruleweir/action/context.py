@@ -15,6 +15,7 @@ from ruleweir.action.notices import MemoryNotices, Notices
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Event, Outgoing, rule_key
 from ruleweir.model.ports import SharedState
+from ruleweir.records.partitioning.spec import Period
 
 
 class Publisher(Protocol):
@@ -34,6 +35,8 @@ class Partition:
     name: str
     path: str
     late: bool = False
+    period: Period | None = None
+    """The start, end and zone of a time partition."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +150,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def ddl(self, context: Context, dialect: str) -> str:
-        """`CREATE TABLE` for "hive" or "spark"."""
+        """The statements that make it a table in "hive", "spark", "trino" or "duckdb"."""
 
     @abstractmethod
     def peek(self, context: Context, count: int) -> list[dict[str, Any]]: ...

@@ -8,6 +8,7 @@ import msgspec
 
 from ruleweir.action.context import Context, Partition, Result
 from ruleweir.core.completion import Completed, CompletionState, after_commit, while_idle
+from ruleweir.records.partitioning.spec import Period
 
 
 @dataclass(frozen=True)
@@ -24,23 +25,32 @@ class PartitionTracker:
     dataset: str | None
     """The dataset's name in events. By default it is the rule's name."""
     url_of: Callable[[str], str]
-    end_of: Callable[[str], int | None] | None
-    """Gives a time partition's end. A partition with none is complete at its first commit."""
+    period_of: Callable[[str], Period | None] | None
+    """Gives a time partition's period. A partition with none is complete at its first commit."""
     lateness: int
-    on_complete: Callable[[str], None] | None = None
+    on_complete: Callable[[Context, str], None] | None = None
     """Called for each time partition before its event is raised, as to write `_SUCCESS`."""
+    spelling: Callable[[Context], Callable[[str], str]] = lambda _: str
+    """Gives a function from a partition's stored name to the name that it has at present."""
+
+    @property
+    def end_of(self) -> bool:
+        """Whether its partitions have ends, so that the clock alone can complete one."""
+        return self.period_of is not None
 
     def committed(self, context: Context, names: Iterable[str], latest: int) -> Result:
         """`names` are the partitions that the batch wrote to, and `latest` is its latest time."""
-        ends = {name: self.end_of(name) if self.end_of else None for name in names}
-        keys = {name: self._key("partition", context, name) for name in ends if ends[name] is None}
+        periods = {name: self._period(name) for name in names}
+        keys = {
+            name: self._key("partition", context, name) for name in periods if not periods[name]
+        }
         new = {name: key for name, key in keys.items() if not context.state.load(key)[0]}
-        partitions = [self._partition(context, name, late=False) for name in new]
+        partitions = self._partitions(context, [Completed(name, late=False) for name in new])
         saves: dict[str, Any] = dict.fromkeys(new.values(), True)
-        if self.end_of:
+        if self.period_of:
             saves[self._key("progress", context)], completed = after_commit(
                 self._load(context),
-                {name: end for name, end in ends.items() if end is not None},
+                {name: period.end for name, period in periods.items() if period},
                 None if context.behind else latest,
                 lateness=self.lateness,
                 now=context.clock(),
@@ -58,13 +68,23 @@ class PartitionTracker:
         return Result(partitions=self._complete(context, completed), saves=saves)
 
     def _complete(self, context: Context, completed: list[Completed]) -> list[Partition]:
+        partitions = self._partitions(context, completed)
         if self.on_complete:
-            for name, _ in completed:
-                self.on_complete(name)
-        return [self._partition(context, name, late=late) for name, late in completed]
+            for partition in partitions:
+                self.on_complete(context, partition.name)
+        return partitions
 
-    def _partition(self, context: Context, name: str, *, late: bool) -> Partition:
-        return Partition(self.dataset or context.rule, name, self.url_of(name), late)
+    def _partitions(self, context: Context, completed: list[Completed]) -> list[Partition]:
+        if not completed:
+            return []
+        spelt, dataset = self.spelling(context), self.dataset or context.rule
+        return [
+            Partition(dataset, spelt(name), self.url_of(spelt(name)), late, self._period(name))
+            for name, late in completed
+        ]
+
+    def _period(self, name: str) -> Period | None:
+        return self.period_of(name) if self.period_of else None
 
     def _load(self, context: Context) -> CompletionState:
         _, stored = context.state.load(self._key("progress", context))

@@ -1,6 +1,6 @@
 """Operations on dead letters and datasets."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Path, Query
 from pydantic import Field
@@ -8,7 +8,7 @@ from pydantic import Field
 from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.api.runs import PATIENCE, carried_out
 from ruleweir.app import Engine
-from ruleweir.replies import ColumnView, LetterCount, LetterView, Page, Receipt
+from ruleweir.replies import ColumnView, Dialect, LetterCount, LetterView, Page, Receipt
 
 Ids = Annotated[
     tuple[Annotated[int, Field(ge=1, le=LARGEST_ID)], ...], Query(alias="id", max_length=1000)
@@ -64,7 +64,7 @@ def add_datasets(route: Router, engine: Engine) -> None:
         return service.columns(name, dataset=dataset)
 
     @route("GET", "/rules/{name}/ddl", "read")
-    def get_ddl(name: Name, dialect: Literal["hive", "spark"] = "hive", dataset: str = "") -> str:
+    def get_ddl(name: Name, dialect: Dialect = "hive", dataset: str = "") -> str:
         return service.ddl(name, dialect, dataset=dataset)
 
     @route("GET", "/rules/{name}/rows", "read")

@@ -4,9 +4,8 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -30,20 +29,18 @@ from ruleweir.cli.output import (
     short_time,
 )
 from ruleweir.errors import Refused
+from ruleweir.replies import Dialect
 
 _dataset_option = option(
     "--dataset", "name", default="", help="Which one, if the rule writes several."
 )
 
 
-class Dialect(StrEnum):
-    HIVE = "hive"
-    SPARK = "spark"
-
-
 @click.command()
 @click.argument("rule", default="", metavar="[RULE]", help="A loaded rule.")
-@option("--ddl", type=click.Choice(Dialect, case_sensitive=False), help="Print CREATE TABLE.")
+@option(
+    "--ddl", type=click.Choice(get_args(Dialect), case_sensitive=False), help="Print CREATE TABLE."
+)
 @_dataset_option
 @state_option
 @server_option
@@ -60,7 +57,7 @@ def schema(
         return print_json(json_schema())
     with service_at(state, server) as service:
         if ddl:
-            lines = service.ddl(rule, ddl.value, dataset=name).split("\n")
+            lines = service.ddl(rule, ddl, dataset=name).split("\n")
             # Piped to a file or a client, the names must stay exactly those of the columns.
             return print(*(map(printable, lines) if sys.stdout.isatty() else lines), sep="\n")
         columns = service.columns(rule, dataset=name)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from types import NoneType
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import UNSET
 from msgspec.json import encode
@@ -16,6 +16,7 @@ from ruleweir.replies import (
     Checked,
     ColumnView,
     Deleted,
+    Dialect,
     Dismissed,
     Forecast,
     Graph,
@@ -314,7 +315,7 @@ class Operations:
         return ask(list[ColumnView], "GET", "rules", name, "columns", dataset=dataset)
 
     @Operation
-    def ddl(self, name: str, dialect: Literal["hive", "spark"], *, dataset: str = "") -> Steps[str]:
+    def ddl(self, name: str, dialect: Dialect, *, dataset: str = "") -> Steps[str]:
         return ask(str, "GET", "rules", name, "ddl", dialect=dialect, dataset=dataset)
 
     @Operation

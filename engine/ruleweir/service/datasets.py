@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from ruleweir.model import to_iso
-from ruleweir.replies import ColumnView
+from ruleweir.replies import ColumnView, Dialect
 from ruleweir.service.base import ServiceBase
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class DatasetService(ServiceBase):
                 for one in found.columns(context)
             ]
 
-    def ddl(self, name: str, dialect: Literal["hive", "spark"], *, dataset: str = "") -> str:
+    def ddl(self, name: str, dialect: Dialect, *, dataset: str = "") -> str:
         with self.dataset(name, dataset) as (found, context):
             return found.ddl(context, dialect)
 

@@ -27,18 +27,24 @@ _SAMPLE_EVERY = 50
 _DEFAULT_LEVELS = {"GZIP": 1, "BROTLI": 4}
 # Below this many bytes a column, correcting its metadata costs more than libdeflate saves.
 _OWN_GZIP_FROM = 6000
+# Without this key, Spark 3 suspects the Julian calendar, and refuses times before 1900.
+_GREGORIAN = {b"org.apache.spark.version": b"3.1.0"}
 # More row groups at once than cores would only take more memory.
 _cores = threading.Semaphore(os.cpu_count() or 1)
 
 
 class _Column(NamedTuple):
+    """What the first values of one Parquet column look like."""
+
     path: str
     repeats: bool
-    """Enough for a dictionary."""
+    """Whether its values repeat often enough for a dictionary to pay."""
     long: bool
 
 
 class _Sample(NamedTuple):
+    """The writer's options, as chosen from the first rows of a recent file."""
+
     schema: pa.Schema
     rows: int
     columns: int
@@ -47,7 +53,7 @@ class _Sample(NamedTuple):
 
 
 class _File:
-    """One that is being written. Its bytes gather until they are taken."""
+    """A Parquet file that is being written. Its bytes gather until they are taken."""
 
     def __init__(self, settings: ParquetSettings, sample: _Sample, rows: int, size: int) -> None:
         codec, level = settings.compression_codec, settings.compression_level
@@ -66,6 +72,7 @@ class _File:
             use_dictionary=sample.repetitive,
             write_statistics=sample.statistics,
             store_schema=False,
+            use_deprecated_int96_timestamps=settings.timestamps == "int96",
             data_page_version="1.0",
             write_page_index=False,
             # A page's size is looked at only after this many values.
@@ -87,7 +94,7 @@ class _File:
             self._ready.append(self._drained())
 
     def finish(self, mark: dict[bytes, bytes], after: int) -> None:
-        self._writer.add_key_value_metadata(mark)
+        self._writer.add_key_value_metadata(mark | _GREGORIAN)
         self._writer.close()
         tail = self._drained()
         if self._pages:
@@ -113,6 +120,8 @@ class _File:
 
 
 class Encoder:
+    """Turns tables into Parquet files for one action, in several threads at once."""
+
     def __init__(self, settings: ParquetSettings) -> None:
         self._settings = settings
         self._files = count()

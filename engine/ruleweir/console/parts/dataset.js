@@ -8,6 +8,13 @@ import { empty, loaded, rowsTable, table } from "./blocks.js";
 import { select } from "./controls.js";
 
 const MOST_FILES = 10;
+const DIALECTS = [
+  ["", "Choose a query engine"],
+  ["hive", "Hive"],
+  ["spark", "Spark"],
+  ["trino", "Trino"],
+  ["duckdb", "DuckDB"],
+];
 const COLUMNS = [
   {
     head: "Column",
@@ -21,6 +28,8 @@ const COLUMNS = [
 export function datasetPanel(name) {
   let dataset = "";
   let rows = null;
+  let dialect = "";
+  let ddl = null;
   const runs = new Feed(Infinity, () => get("runs", { rule: name, limit: MOST_FILES }));
   const columns = new Feed(Infinity, () => get(`${rulePath(name)}/columns`, { dataset }));
 
@@ -28,6 +37,14 @@ export function datasetPanel(name) {
     dataset = chosen;
     rows = columns.value = null;
     columns.refresh();
+    readDdl("");
+  }
+
+  function readDdl(chosen) {
+    dialect = chosen;
+    const query = { dataset, dialect };
+    ddl = dialect ? new Feed(Infinity, () => get(`${rulePath(name)}/ddl`, query)) : null;
+    ddl?.refresh();
   }
 
   function readRows() {
@@ -41,7 +58,7 @@ export function datasetPanel(name) {
       return empty("This rule writes no files", ["Give it a ParquetAction or a FileAction."]);
     }
     if (!dataset) read(datasets[0]);
-    const again = () => [runs, columns].forEach((feed) => feed.refresh());
+    const again = () => [runs, columns, ddl].forEach((feed) => feed?.refresh());
     const chooser =
       datasets.length > 1 &&
       select(
@@ -61,6 +78,13 @@ export function datasetPanel(name) {
         h("div.row", chooser, h("button", { onclick: again }, "Refresh")),
       ),
       columns.error ? h("p.padded.muted", columns.error.message) : loaded(columns, schema),
+      columns.value?.length > 0 &&
+        h(
+          "div.padded.stack",
+          h("h3", "Table definition"),
+          h("div.row", select("Query engine", DIALECTS, dialect, readDdl)),
+          ddl && loaded(ddl, (text) => h("pre", { tabindex: 0 }, text)),
+        ),
       h(
         "div.padded.stack",
         h("h3", "Latest files"),

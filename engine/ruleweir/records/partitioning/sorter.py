@@ -1,57 +1,84 @@
 """Sorting a batch's rows into partitions, in bounded memory."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import IO
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleweir.errors import NeedsAttention
 from ruleweir.records.json import documents
-from ruleweir.records.partitioning.spec import Part, can_name_a_directory
+from ruleweir.records.partitioning import values as row_values
+from ruleweir.records.partitioning.names import can_name_a_directory
+from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema import arrays
-from ruleweir.records.schema.columns import RESCUED
-from ruleweir.records.schema.fitting import pointer, to_micros
+from ruleweir.records.schema.columns import RESCUED, Kind
+from ruleweir.records.schema.fitting import pointer, scalar_kind
 
 MOST_PARTITIONS = 50_000
 _HELD_BYTES = 32 * 2**20
 
 
 class Sorter:
-    """A batch's rows by partition: 32 MiB in memory, and the rest in the caller's scratch file."""
+    """A batch's rows by partition: 32 MiB in memory, and the rest in the caller's scratch file.
 
-    def __init__(self, parts: Sequence[Part], scratch: IO[bytes]) -> None:
+    Call `add` for each table, then `directories`, and then `tables` for each directory.
+    `declared` names the top-level fields whose types the rule fixes.
+    """
+
+    def __init__(
+        self, parts: Sequence[Part], scratch: IO[bytes], declared: Collection[str] = ()
+    ) -> None:
         self.rescued = 0
+        """How many values this put into `_rescued`, less those that it took out for a path."""
         self.latest = 0
         """The latest of the rows' times, in epoch milliseconds."""
         self.unknown: set[str] = set()
         """The fields of `partitionBy` that the schema lacks, which suggests a typing error."""
+        self.unplaced: Counter[str] = Counter()
+        """How many rows went to the default partition, by the field that sent them there."""
         self._parts = parts
         self._scratch = scratch
-        self._held: list[tuple[pa.Table, pa.Table]] = []
+        self._declared = declared
+        self._rows = 0
+        self._misfits: Counter[tuple[str, Kind | None]] = Counter()
+        self._held: list[tuple[pa.Table, list[pa.Array]]] = []
         self._held_bytes = 0
         self._pieces: dict[str, list[pa.Table | tuple[int, int]]] = defaultdict(list)
         self._schema: pa.Schema | None = None
 
     def add(self, table: pa.Table, arrived_ms: list[int]) -> None:
-        keys = {}
-        for at, part in enumerate(self._parts):
+        keys = []
+        for part in self._parts:
             if part.unit:
-                keys[str(at)] = self._period(part, table, arrived_ms)
+                key = self._periods(part, table, arrived_ms)
             else:
-                keys[str(at)], table = self._value(part, table)
+                key, table = self._texts(part, table)
+            if key.null_count:
+                self.unplaced[part.field or part.time] += key.null_count
+            keys.append(key)
         # A reader takes a partition's column from the path, and objects to finding it twice.
         in_path = [part.field for part in self._parts if not part.own_names]
         table = table.drop_columns([name for name in in_path if name in table.column_names])
-        self._held.append((table, pa.table(keys)))
+        self._held.append((table, keys))
+        self._rows += len(table)
         self._held_bytes += table.get_total_buffer_size()
         if self._held_bytes >= _HELD_BYTES:
             self._sort_held(spill=True)
 
+    def better_kinds(self) -> dict[str, Kind]:
+        """The fields in the path for which most rows had another kind than their column has."""
+        return {
+            name: kind
+            for (name, kind), count in self._misfits.items()
+            if kind and 2 * count > self._rows
+        }
+
     def directories(self) -> list[str]:
+        """The partitions that have rows, as Hive spells them."""
         self._sort_held(spill=False)
         return sorted(self._pieces)
 
@@ -64,88 +91,114 @@ class Sorter:
             yield piece
 
     def _sort_held(self, *, spill: bool) -> None:
-        if not self._held:
+        held, self._held, self._held_bytes = self._held, [], 0
+        if not any(len(table) for table, _ in held):
             return
-        tables, keys = (pa.concat_tables(some) for some in zip(*self._held, strict=True))
-        self._held, self._held_bytes, self._schema = [], 0, tables.schema
-        numbered = keys.append_column("row", pa.arange(0, len(keys)))
-        grouped = numbered.group_by(keys.column_names, use_threads=False)
-        groups = grouped.aggregate([("row", "list")])
-        if len(groups) > 1:
-            tables = tables.take(pc.list_flatten(groups["row_list"]))
-        sizes, start = pc.list_value_length(groups["row_list"]).to_pylist(), 0
-        for values, size in zip(groups.select(keys.column_names).to_pylist(), sizes, strict=True):
-            directory = "/".join(map(Part.directory, self._parts, values.values()))
-            piece, start = tables.slice(start, size), start + size
-            self._pieces[directory] += self._spilled(piece) if spill else [piece]
+        rows = pa.concat_tables(table for table, _ in held)
+        keys = [pa.concat_arrays(some) for some in zip(*(keys for _, keys in held), strict=True)]
+        self._schema = rows.schema
+        order, sizes = _grouped(keys)
+        if len(sizes) > 1:
+            rows = rows.take(order)
+        starts = [0, *accumulate(sizes[:-1])]
+        firsts = order.take(pa.array(starts, pa.int64()))
+        steps = [
+            _directories(part, key.take(firsts).to_pylist())
+            for part, key in zip(self._parts, keys, strict=True)
+        ]
+        for start, size, *path in zip(starts, sizes, *steps, strict=True):
+            piece = rows.slice(start, size)
+            self._pieces["/".join(path)] += self._spilled(piece) if spill else [piece]
             if len(self._pieces) > MOST_PARTITIONS:
                 raise NeedsAttention(
                     f"the batch spans over {MOST_PARTITIONS:,} partitions. Make partitionBy "
                     "coarser, or the window smaller."
                 )
-        self._scratch.flush()
+        if spill:
+            self._scratch.flush()
 
     def _spilled(self, table: pa.Table) -> Iterator[tuple[int, int]]:
         for batch in table.to_batches():
             yield self._scratch.tell(), self._scratch.write(batch.serialize())
 
-    def _period(self, part: Part, table: pa.Table, arrived_ms: list[int]) -> pa.Array:
+    def _periods(self, part: Part, table: pa.Table, arrived_ms: list[int]) -> pa.Array:
         if part.time:
-            times = _as_times(self._field(table, part.time))
+            values = self._column(table, part.time)
+            times = row_values.times_of(values, self._misfits_of(table, part.time, values), part)
         else:
             times = pa.array(arrived_ms, pa.timestamp("ms", "UTC")).cast(arrays.TIMESTAMP)
         self.latest = max(self.latest, (pc.max(times.cast(pa.int64())).as_py() or 0) // 1000)
-        return pc.floor_temporal(times.cast(pa.timestamp("us")), unit=part.unit)
+        return row_values.periods_of(times, part)
 
-    def _value(self, part: Part, table: pa.Table) -> tuple[pa.Array, pa.Table]:
-        values = self._field(table, part.field)
+    def _texts(self, part: Part, table: pa.Table) -> tuple[pa.Array, pa.Table]:
+        """Each row's value, and the table with `_rescued` holding just what the path cannot."""
+        name, values = part.field, self._column(table, part.field)
+        is_declared = name in self._declared
+        misfits = {} if is_declared else self._misfits_of(table, name, values)
+        homeless: dict[int, Any] = {}
         if pa.types.is_nested(values.type) or pa.types.is_binary(values.type):
-            raise NeedsAttention(
-                f'"{part.field}" is not a plain value. Partition by another field.'
-            )
-        texts = values.cast(pa.string())
+            if is_declared:
+                raise NeedsAttention(f'"{name}" is not a plain value. Partition by another field.')
+            homeless, texts = _by_row(values), pa.nulls(len(table), pa.string())
+        else:
+            texts = values.cast(pa.string())
+        found = {row: row_values.as_text(value) for row, value in misfits.items()}
+        misfits = {row: misfits[row] for row, text in found.items() if can_name_a_directory(text)}
+        if misfits:
+            listed = texts.to_pylist()
+            for row in misfits:
+                listed[row] = found[row]
+            texts = pa.array(listed, pa.string())
         distinct = pc.unique(texts).drop_null().to_pylist()
-        odd = [one for one in distinct if not can_name_a_directory(one)]
-        if not odd:
+        if odd := [one for one in distinct if not can_name_a_directory(one)]:
+            is_odd = pc.is_in(texts, pa.array(odd))
+            homeless |= _by_row(pc.if_else(is_odd, texts, None))
+            texts = pc.if_else(is_odd, None, texts)
+        if part.own_names or not (homeless or misfits):
             return texts, table
-        is_odd = pc.is_in(texts, pa.array(odd))
-        if not part.own_names:
-            table = self._rescue(table, part.field, pc.if_else(is_odd, texts, None))
-        return pc.if_else(is_odd, None, texts), table
+        self._misfits.update((name, scalar_kind(value)) for value in misfits.values())
+        self.rescued += len(homeless) - len(misfits)
+        return texts, _with_rescued(table, name, homeless | dict.fromkeys(misfits))
 
-    def _rescue(self, table: pa.Table, name: str, values: pa.Array) -> pa.Table:
-        """The path cannot hold these values, and the file has no column for them."""
-        self.rescued += len(values) - values.null_count
-        key = documents.dumps(f"/{pointer(name)}")
-        cells = [
-            old
-            if value is None
-            else f"{{{key}:{documents.dumps(value)}{f',{old[1:]}' if old else '}'}"
-            for old, value in zip(table[RESCUED].to_pylist(), values.to_pylist(), strict=True)
-        ]
-        at = table.schema.get_field_index(RESCUED)
-        return table.set_column(at, RESCUED, pa.array(cells, pa.string()))
-
-    def _field(self, table: pa.Table, path: str) -> pa.Array:
-        first, *rest = path.split(".")
-        values = table[first].combine_chunks() if first in table.column_names else None
-        for name in rest:
-            inner = values.type.names if isinstance(values, pa.StructArray) else ()
-            values = pc.struct_field(values, [name]) if name in inner else None
-        if values is None:
+    def _column(self, table: pa.Table, path: str) -> pa.Array:
+        if (values := row_values.column_at(table, path)) is None:
             self.unknown.add(path)
             return pa.nulls(len(table), pa.string())
         return values
 
+    def _misfits_of(self, table: pa.Table, path: str, values: pa.Array) -> dict[int, Any]:
+        if misfits := row_values.rescued_at(table, path, values):
+            self.unknown.discard(path)
+        return misfits
 
-def _as_times(values: pa.Array) -> pa.Array:
-    """A field need not be declared a timestamp to give its row a time."""
-    if pa.types.is_temporal(values.type):
-        return values.cast(pa.timestamp("us")).cast(arrays.TIMESTAMP)
-    with suppress(pa.ArrowInvalid):
-        if pa.types.is_string(values.type):
-            return arrays.timestamps_from_text(values)
-        if pa.types.is_integer(values.type):
-            return arrays.timestamps_from_numbers(values.cast(pa.int64()), "")
-    sent = [documents.Number(one) if type(one) is float else one for one in values.to_pylist()]
-    return pa.array(map(to_micros, sent), pa.int64()).cast(arrays.TIMESTAMP)
+
+def _grouped(keys: list[pa.Array]) -> tuple[pa.Array, list[int]]:
+    """An order of the rows that puts equal keys together and is stable, and the groups' sizes."""
+    first, *rest = (key.dictionary_encode("encode") for key in keys)
+    codes = first.indices
+    for key in rest:
+        joined = pc.multiply(codes, pa.scalar(len(key.dictionary), pa.int64()))
+        codes = pc.add(joined, key.indices).dictionary_encode().indices
+    # Codes and their counts are both numbered in the order in which they first appear.
+    return pc.array_sort_indices(codes), codes.value_counts().field("counts").to_pylist()
+
+
+def _directories(part: Part, values: list[Any]) -> list[str]:
+    named = {value: part.directory(value) for value in set(values)}
+    return [named[value] for value in values]
+
+
+def _by_row(values: pa.Array) -> dict[int, Any]:
+    listed = values.to_pylist(maps_as_pydicts="lossy")
+    return {row: value for row, value in enumerate(listed) if value is not None}
+
+
+def _with_rescued(table: pa.Table, name: str, changes: dict[int, Any]) -> pa.Table:
+    """Set a field's value in `_rescued` for some rows. None takes it out."""
+    cells, key = table[RESCUED].to_pylist(), f"/{pointer(name)}"
+    for row, value in changes.items():
+        others = {at: one for at, one in row_values.rescued_in(cells[row]).items() if at != key}
+        rescued = others if value is None else {key: value} | others
+        cells[row] = documents.dumps(rescued) if rescued else None
+    at = table.schema.get_field_index(RESCUED)
+    return table.set_column(at, RESCUED, pa.array(cells, pa.string()))

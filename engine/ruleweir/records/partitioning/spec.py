@@ -1,19 +1,17 @@
-"""`partitionBy`, and the names of Hive-style directories."""
+"""The entries of `partitionBy`, and the period that a time partition covers."""
 
 import re
-from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from ruleweir.language.fields import choice
+from ruleweir.language.fields import Zone, choice
 from ruleweir.language.rule_model import RuleModel, fault, shown
 from ruleweir.model import to_millis
+from ruleweir.records.partitioning.names import step, values_in
+from ruleweir.records.schema.times import check_format
 
-NULL = "__HIVE_DEFAULT_PARTITION__"
-_LONGEST_VALUE = 180
-# What Hive escapes; `+`, which WebHDFS may take for a space; and a NULL that DuckDB would nullify.
-_ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*+/:=?\\{}\[\]^<>|]|^N(?=ULL$)""", re.IGNORECASE)
 _FORMATS = {
     "year": ("%Y",),
     "month": ("%Y-%m",),
@@ -28,6 +26,18 @@ _Unit = Annotated[
 ]
 
 
+def _as_format(written: str) -> str:
+    return written and check_format(written)
+
+
+class Period(NamedTuple):
+    """The time that a partition covers, in epoch milliseconds, and the zone that it is named in."""
+
+    start: int
+    end: int
+    zone: str
+
+
 class Part(RuleModel):
     """One level of directories: a field's value, or a time."""
 
@@ -35,10 +45,18 @@ class Part(RuleModel):
     time: str = Field("", description="The field that holds the time. Default: when it arrived.")
     unit: _Unit | None = None
     name: str = Field("", description="The directory's name. Default: the field's, or dt.")
+    timezone: Zone = Field("", description="The IANA zone of a time's periods. Default: UTC.")
+    format: Annotated[str, AfterValidator(_as_format)] = Field(
+        "", description="How the time is written, such as %Y%m%d."
+    )
 
     def contradictions(self) -> list[Any]:
         if bool(self.field) == bool(self.unit) or (self.field and self.time):
             return [fault((), 'write a field\'s name, or {"time": FIELD, "unit": "hour"}.')]
+        if self.timezone and not self.unit:
+            return [fault(("timezone",), 'only a time has one. Add a "unit", or remove this.')]
+        if self.format and not self.time:
+            return [fault(("format",), 'name the field that it reads in "time", or remove this.')]
         if not re.fullmatch(r"[^\W_][\w-]{0,59}", self.names[0]):
             text = 'cannot name a directory. Write {"field": …, "name": …} with letters and digits.'
             return [fault((), f"{shown(self.names[0])} {text}")]
@@ -46,6 +64,7 @@ class Part(RuleModel):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of its directories, in the rule's own letter case."""
         if self.unit:
             return (self.name or "dt", "hr", "mi")[: len(_FORMATS[self.unit])]
         return (self.name or self.field.replace(".", "_"),)
@@ -56,36 +75,40 @@ class Part(RuleModel):
         return () if self.names == (self.field,) else self.names
 
     def directory(self, value: str | datetime | None) -> str:
-        if isinstance(value, datetime):
-            assert self.unit
-            year = f"{value.year:04}"
-            values = [value.strftime(form.replace("%Y", year)) for form in _FORMATS[self.unit]]
-        else:
-            values = [NULL if value is None else escaped(value)] * len(self.names)
-        return "/".join(f"{name}={one}" for name, one in zip(self.names, values, strict=True))
-
-    def end_of(self, directory: str) -> int | None:
-        """When the time partition in this path ends. None if the path holds none."""
+        """The path for a field's value, or for a period that starts at that wall-clock time."""
+        if not isinstance(value, datetime):
+            return "/".join(step(name, value) for name in self.names)
         assert self.unit
-        values = dict(step.partition("=")[::2] for step in directory.split("/"))
+        year = f"{value.year:04}"
+        values = [value.strftime(form.replace("%Y", year)) for form in _FORMATS[self.unit]]
+        return "/".join(map(step, self.names, values))
+
+    def period_of(self, directory: str) -> Period | None:
+        """The period of the time partition in this path. None if the path holds none.
+
+        When clocks go back, one directory holds both passes through the repeated time.
+        """
+        from zoneinfo import ZoneInfo
+
+        assert self.unit
+        values, zone = values_in(directory), ZoneInfo(self.timezone or "UTC")
         try:
-            written = " ".join(values[name] for name in self.names)
-            start = datetime.strptime(written, " ".join(_FORMATS[self.unit])).replace(tzinfo=UTC)
+            written = " ".join(values[name.lower()] or "" for name in self.names)
+            start = datetime.strptime(written, " ".join(_FORMATS[self.unit])).replace(tzinfo=zone)
             if self.unit in _LENGTHS:
-                return to_millis(start + _LENGTHS[self.unit])
-            years, month = divmod(start.month + (11 if self.unit == "year" else 0), 12)
-            return to_millis(start.replace(year=start.year + years, month=month + 1))
+                following = start + _LENGTHS[self.unit]
+            else:
+                years, month = divmod(start.month + (11 if self.unit == "year" else 0), 12)
+                following = start.replace(year=start.year + years, month=month + 1)
+            last_second = (following - timedelta(seconds=1)).replace(fold=1)
+            return Period(to_millis(start), to_millis(last_second) + 1000, zone.key)
         except (KeyError, ValueError, OverflowError):
             return None
 
-
-def escaped(value: str) -> str:
-    return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", value)
-
-
-def can_name_a_directory(value: str) -> bool:
-    """Whether readers would get this very value back from one."""
-    return value not in ("", NULL) and len(escaped(value).encode()) <= _LONGEST_VALUE
+    def end_of(self, directory: str) -> int | None:
+        """When the time partition in this path ends. None if the path holds none."""
+        period = self.period_of(directory)
+        return period.end if period else None
 
 
 def _as_parts(written: Any) -> Any:
