@@ -6,7 +6,7 @@ from sqlalchemy import exc
 # for a generated column, and 45000 and P0001 are a trigger's refusal.
 _ABOUT_A_ROW = ("22", "23", "44", "54", "428C9", "45000", "P0001")
 _READ_ONLY = "25006"
-_PASSING = ("08", "25P03", _READ_ONLY, "40", "53", "55006", "55P03", "57", "58", "HV")
+_TRANSIENT = ("08", "25P03", _READ_ONLY, "40", "53", "55006", "55P03", "57", "58", "HV")
 # PostgreSQL's drivers give no SQLSTATE for a failure to connect.
 _REFUSALS = ("authentication failed", "does not exist", "no pg_hba.conf entry")
 _SQLITE_REFUSALS = ("SQLITE_ERROR", "SQLITE_READONLY")
@@ -15,8 +15,8 @@ _SQLITE_REFUSALS = ("SQLITE_ERROR", "SQLITE_READONLY")
 _MYSQL_ABOUT_A_ROW = {1265, 1292, 1364, 1366, 1367, 1416, 1644, 1906, 3105, 3140, 3819, 4025}
 _MYSQL_READ_ONLY = {1290, 1792, 1836}
 # A deadlock rolls back the savepoints too, and then shows as 1305.
-_MYSQL_PASSING = {1021, 1040, 1047, 1053, 1114, 1203, 1205, 1213, 1226, 1305, 1317, 1927, 1969}
-_MYSQL_PASSING |= {2002, 2003, 2005, 2006, 2013, *_MYSQL_READ_ONLY}
+_MYSQL_TRANSIENT = {1021, 1040, 1047, 1053, 1114, 1203, 1205, 1213, 1226, 1305, 1317, 1927, 1969}
+_MYSQL_TRANSIENT |= {2002, 2003, 2005, 2006, 2013, *_MYSQL_READ_ONLY}
 
 
 def is_about_a_row(error: exc.DBAPIError) -> bool:
@@ -37,9 +37,9 @@ def is_outage(error: exc.DBAPIError) -> bool:
     if error.connection_invalidated:
         return True
     if number := _mysql_number(error):
-        return number in _MYSQL_PASSING
+        return number in _MYSQL_TRANSIENT
     if state := _state(error):
-        return state.startswith(_PASSING)
+        return state.startswith(_TRANSIENT)
     return (
         isinstance(error, exc.OperationalError | exc.InterfaceError)
         and not getattr(error.orig, "sqlite_errorname", "").startswith(_SQLITE_REFUSALS)

@@ -24,7 +24,7 @@ class Publisher(Protocol):
     async def publish(
         self, exchange: str, messages: Sequence[Outgoing], *, mandatory: bool
     ) -> None:
-        """Returns once all are confirmed. A missing exchange is declared, as a topic exchange."""
+        """Publish, and wait for the confirms. A missing exchange is declared as a topic one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,8 @@ class Partition:
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """What an action returns from a run, where a plain string is not enough."""
+
     text: str = ""
     """Kept in the run's history."""
     rejected: Mapping[int, str] = field(default_factory=dict)
@@ -74,10 +76,8 @@ class Failure:
     reason: str
 
 
-class _Nowhere:
-    async def publish(
-        self, exchange: str, messages: Sequence[Outgoing], *, mandatory: bool
-    ) -> None:
+class _NoBroker:
+    async def publish(self, *_: Any, **__: Any) -> None:
         raise NeedsAttention("there is no broker outside the engine")
 
 
@@ -95,12 +95,12 @@ class Context(msgspec.Struct, frozen=True):
     logical_time: datetime
     """When the window closed, or the time of the tick or event that fired the run."""
     state: SharedState
-    broker: Publisher = _Nowhere()
+    broker: Publisher = _NoBroker()
     payload: Any = None
     """The schedule's payload or, with `batchSize`, one batch of it."""
     properties: Mapping[str, Any] = {}
     events: tuple[Event, ...] = ()
-    """Those that fired the run. A partition's event has its `path`."""
+    """The events that fired the run. A partition's event has its `path`."""
     owner: str = ""
     callback_reference: str = ""
     results: tuple[Result, ...] = ()
@@ -143,7 +143,7 @@ class ColumnInfo(NamedTuple):
 
 
 class Dataset(ABC):
-    """An action that is also this serves `schema`, `peek`, `compact`, `repair` and upkeep."""
+    """A second base class for an action whose data `schema`, `peek` and `compact` work on."""
 
     @abstractmethod
     def columns(self, context: Context) -> list[ColumnInfo]: ...
@@ -163,7 +163,7 @@ class Dataset(ABC):
         size: int,
         on_progress: Callable[[int, int], None],
     ) -> str:
-        """With no partitions, all. Progress is in files done and files in all."""
+        """Merge small files in these partitions, or in all. Progress is files done and in all."""
 
     def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
         """Give stored files the types that their columns have today. Progress is as above."""

@@ -43,7 +43,7 @@ _PAGE = 500
 _LONGEST_WAIT = 25
 
 
-def _each(page_at: Callable[[str], Steps[Page[T]]]) -> Items[T]:
+def _all_pages(page_at: Callable[[str], Steps[Page[T]]]) -> Items[T]:
     cursor: str | None = ""
     while cursor is not None:
         page = yield from page_at(cursor)
@@ -52,12 +52,12 @@ def _each(page_at: Callable[[str], Steps[Page[T]]]) -> Items[T]:
         cursor = page.next_cursor
 
 
-def _text(moment: datetime | str) -> str:
+def _iso(moment: datetime | str) -> str:
     return moment if isinstance(moment, str) else moment.isoformat()
 
 
 class Operations:
-    """Lists come a `Page` at a time, or whole from their `iter_` method."""
+    """The methods of both clients. A list comes by `Page`, or whole from its `iter_` method."""
 
     url: str
 
@@ -68,7 +68,7 @@ class Operations:
 
     @Operation
     def dismiss(self, name: str | None, *, kind: str = "", subject: str = "") -> Steps[Dismissed]:
-        """Hide a rule's notices, or with no name the engine's, until they are news again."""
+        """Hide a rule's notices, or with no name the engine's, until they are raised anew."""
         chosen: dict[str, Any] = {"rule": name, "kind": kind, "subject": subject}
         return ask(Dismissed, "DELETE", "notices", **chosen)
 
@@ -103,12 +103,8 @@ class Operations:
     def try_rule(self, rule: Mapping[str, Any], messages: Sequence[Any]) -> Steps[Rehearsal]:
         """Run a rule over JSON values. Its files are thrown away, and nothing else is performed."""
         lines = b"\n".join(map(encode, messages)).decode()
-        return ask(
-            Rehearsal,
-            "POST",
-            "try",
-            body=encode({"rule": encode(rule).decode(), "messages": lines}),
-        )
+        body = encode({"rule": encode(rule).decode(), "messages": lines})
+        return ask(Rehearsal, "POST", "try", body=body)
 
     @Operation
     def rules(
@@ -120,24 +116,22 @@ class Operations:
         cursor: str = "",
         limit: int = 50,
     ) -> Steps[Page[RuleSummary]]:
-        chosen = {"status": status, "search": search, "kind": kind}
-        return ask(
-            Page[RuleSummary], "GET", "rules", body=None, cursor=cursor, limit=limit, **chosen
-        )
+        chosen: dict[str, Any] = {"status": status, "search": search, "kind": kind}
+        return ask(Page[RuleSummary], "GET", "rules", cursor=cursor, limit=limit, **chosen)
 
     @Iteration
     def iter_rules(
         self, *, status: str = "", search: str = "", kind: RuleKind | None = None
     ) -> Items[RuleSummary]:
         page = Operations.rules.steps
-        return _each(
+        return _all_pages(
             lambda at: page(self, status=status, search=search, kind=kind, cursor=at, limit=_PAGE)
         )
 
     @Iteration
     def statuses(self) -> Items[RuleStatus]:
-        """Every rule's books."""
-        return _each(lambda at: ask(Page[RuleStatus], "GET", "books", cursor=at, limit=_PAGE))
+        """Every rule's status and message counts."""
+        return _all_pages(lambda at: ask(Page[RuleStatus], "GET", "books", cursor=at, limit=_PAGE))
 
     @Operation
     def rule(self, name: str) -> Steps[RuleDetail]:
@@ -145,7 +139,7 @@ class Operations:
 
     @Operation
     def forecast(self, name: str, *, count: int = 5, after: datetime | str = "") -> Steps[Forecast]:
-        return ask(Forecast, "GET", "rules", name, "next", count=count, after=_text(after))
+        return ask(Forecast, "GET", "rules", name, "next", count=count, after=_iso(after))
 
     @Operation
     def pause(self, name: str) -> Steps[None]:
@@ -161,12 +155,12 @@ class Operations:
 
     @Operation
     def delete(self, name: str) -> Steps[Deleted]:
-        """The answer names the queues that stay behind, and counts their messages."""
+        """Delete a rule. The reply names the queues that stay behind, and counts their messages."""
         return ask(Deleted, "DELETE", "rules", name)
 
     @Operation
     def rename(self, name: str, to: str) -> Steps[Applied]:
-        """It keeps its queue, pending messages, history, dead letters and files."""
+        """Rename a rule. It keeps its queue, pending messages, history, dead letters and files."""
         return ask(Applied, "POST", "rules", name, "rename", to=to)
 
     # Runs
@@ -180,7 +174,7 @@ class Operations:
         cursor: str = "",
         limit: int = 20,
     ) -> Steps[Page[RunView]]:
-        """Newest first."""
+        """A page of runs, newest first."""
         status = status and status.upper()
         return ask(
             Page[RunView], "GET", "runs", rule=name, status=status, cursor=cursor, limit=limit
@@ -189,7 +183,7 @@ class Operations:
     @Iteration
     def iter_history(self, name: str | None = None, *, status: str | None = None) -> Items[RunView]:
         page = Operations.history.steps
-        return _each(lambda at: page(self, name, status=status, cursor=at, limit=_PAGE))
+        return _all_pages(lambda at: page(self, name, status=status, cursor=at, limit=_PAGE))
 
     @Operation
     def run(self, run_id: str) -> Steps[RunView]:
@@ -197,7 +191,7 @@ class Operations:
 
     @Operation
     def trigger(self, name: str, payload: Any = UNSET) -> Steps[Receipt]:
-        """A run at once, past the policies. The receipt's `run` is its id."""
+        """Start a run at once, whatever the policies say. The receipt's `run` is its id."""
         body = None if payload is UNSET else encode(payload)
         return ask(Receipt, "POST", "rules", name, "trigger", body=body)
 
@@ -205,16 +199,8 @@ class Operations:
     def backfill(
         self, name: str, first: datetime | str, last: datetime | str, *, rerun: bool = False
     ) -> Steps[Receipt]:
-        return ask(
-            Receipt,
-            "POST",
-            "rules",
-            name,
-            "backfill",
-            first=_text(first),
-            last=_text(last),
-            rerun=rerun,
-        )
+        path = ("rules", name, "backfill")
+        return ask(Receipt, "POST", *path, first=_iso(first), last=_iso(last), rerun=rerun)
 
     @Operation
     def flush(self, name: str) -> Steps[Receipt]:
@@ -267,7 +253,7 @@ class Operations:
         cursor: str = "",
         limit: int = 20,
     ) -> Steps[Page[LetterView]]:
-        """Oldest first. Each has only the start of its body, unless `whole` is set."""
+        """A page of dead letters, oldest first. A body is cut short unless `whole` is set."""
         chosen: dict[str, Any] = {"rule": name, "run": run, "id": list(ids), "whole": whole}
         return ask(Page[LetterView], "GET", "dead-letters", cursor=cursor, limit=limit, **chosen)
 
@@ -275,9 +261,9 @@ class Operations:
     def iter_dead_letters(
         self, name: str | None = None, *, run: str = "", ids: Sequence[int] = ()
     ) -> Items[LetterView]:
-        """With their whole bodies."""
+        """Every dead letter that matches, with its whole body."""
         page = Operations.dead_letters.steps
-        return _each(
+        return _all_pages(
             lambda at: page(self, name, run=run, ids=ids, whole=True, cursor=at, limit=_PAGE)
         )
 
@@ -297,7 +283,7 @@ class Operations:
     def replay(
         self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0
     ) -> Steps[Receipt]:
-        """With no `run` or `ids`, all of the rule's dead letters."""
+        """Hand dead letters to the rule again, by default all of them."""
         path = ("rules", name, "dead-letters", "replay")
         return ask(Receipt, "POST", *path, run=run, id=list(ids), last=last)
 
@@ -305,7 +291,7 @@ class Operations:
     def purge(
         self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0
     ) -> Steps[int]:
-        """With no `run` or `ids`, all of the rule's dead letters. Returns how many."""
+        """Delete dead letters, by default all of the rule's, and return how many."""
         return ask(int, "DELETE", "rules", name, "dead-letters", run=run, id=list(ids), last=last)
 
     # Datasets
@@ -354,6 +340,6 @@ class Operations:
 
     @Operation
     def console_link(self) -> Steps[str]:
-        """It signs one browser in, within two minutes."""
+        """A link that signs one browser in, if it is opened within two minutes."""
         ticket = yield from ask(str, "POST", "tickets")
         return f"{self.url}/console/sign-in?ticket={ticket}"
