@@ -1,12 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruleweir.core.windows import Cut, Window, WindowPolicy
+from ruleweir.core.windows import ClosedWindow, Window, WindowPolicy
 from ruleweir.model import Arrival
 
 
 def cuts(window, now):
-    return list(iter(lambda: window.cut(now, window.seen), None))
+    return list(iter(lambda: window.next_closed(now, window.seen), None))
 
 
 def one_at_a_time(policy, messages, now):
@@ -67,9 +67,9 @@ def test_a_flush_still_cuts_whole_windows_first_and_is_then_spent():
     window.add([Arrival(25, 5)])
     window.flush(125, "flush")
     assert cuts(window, 9) == [
-        Cut(100, 10, 5, "count"),
-        Cut(110, 10, 5, "count"),
-        Cut(120, 5, 9, "flush"),
+        ClosedWindow(100, 10, 5, "count"),
+        ClosedWindow(110, 10, 5, "count"),
+        ClosedWindow(120, 5, 9, "flush"),
     ]
     window.add([Arrival(3, 10)])
     assert cuts(window, 11) == []
@@ -78,15 +78,15 @@ def test_a_flush_still_cuts_whole_windows_first_and_is_then_spent():
 def test_the_clock_closes_nothing_while_arrivals_are_unread():
     window = Window(WindowPolicy(interval=10), 0)
     window.add([Arrival(1, 3)])
-    assert window.cut(50, spooled=2) is None
+    assert window.next_closed(50, spooled=2) is None
 
 
 def test_a_group_that_straddles_a_boundary_joins_the_next_window():
     window = Window(WindowPolicy(interval=10), 0)
     window.add([Arrival(1, 3)])
-    assert cuts(window, 10) == [Cut(0, 1, 10, "time")]
+    assert cuts(window, 10) == [ClosedWindow(0, 1, 10, "time")]
     window.add([Arrival(1, 9), Arrival(1, 12)])
-    assert cuts(window, 20) == [Cut(1, 2, 20, "time")]
+    assert cuts(window, 20) == [ClosedWindow(1, 2, 20, "time")]
 
 
 def test_immediate_messages_that_wait_together_are_one_run():

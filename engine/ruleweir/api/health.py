@@ -24,7 +24,7 @@ def add_health(app: FastAPI, engine: Engine) -> None:
     @app.get("/readyz", responses={503: {"description": "Not ready, or draining."}})
     async def readyz() -> Response:
         own, membership = services.worker, engine.supervisor.membership
-        statuses = [worker.offer for worker in membership.others if worker.node == own.node]
+        statuses = [worker.status for worker in membership.others if worker.node == own.node]
         waiting = sorted(
             {*engine.supervisor.unready(), *(n for one in statuses for n in one.unready)}
         )

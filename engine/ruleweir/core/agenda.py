@@ -27,7 +27,7 @@ class SchedulePlan:
     """A hash of the trigger. An edit that leaves it the same keeps the next tick and the hits."""
     trigger: Trigger
     policy: Policy
-    given: RunInput
+    input: RunInput
 
 
 @dataclass
@@ -48,13 +48,13 @@ class Agenda:
     def __init__(
         self,
         rule: str,
-        memory: TriggerState,
+        trigger_state: TriggerState,
         gathered: Iterable[Event],
         waiting: Iterable[Run],
         new_id: Callable[[], str],
     ) -> None:
         self.rule = rule
-        self.memory = memory
+        self.trigger_state = trigger_state
         self.gathered = list(gathered)
         """The events that the next run gets. The list is only appended to, or replaced."""
         self.waiting = deque(waiting)
@@ -69,42 +69,42 @@ class Agenda:
         self, plan: SchedulePlan, version: int, changed_at: int, running_since: int, now: int
     ) -> None:
         """Start following a running rule, which may have been edited or resumed meanwhile."""
-        memory, since = self.memory, max(changed_at, running_since)
-        resumed = running_since != memory.running_since
-        if resumed or version != memory.version:
-            self.halt(f"the rule was {'changed' if version != memory.version else 'paused'}", now)
+        state, since = self.trigger_state, max(changed_at, running_since)
+        resumed = running_since != state.running_since
+        if resumed or version != state.version:
+            self.halt(f"the rule was {'changed' if version != state.version else 'paused'}", now)
         self.plan, self._leaves = plan, leaves(plan.trigger)
         self._clocks = [
             (at, one) for at, one in enumerate(self._leaves) if isinstance(one, Timetable)
         ]
-        memory.version, memory.running_since = version, running_since
-        if plan.digest != memory.digest:
-            memory.digest, memory.anchor = plan.digest, changed_at
-            memory.hits, memory.runs = [0] * len(self._leaves), [0] * len(self._leaves)
-            memory.counting = [
+        state.version, state.running_since = version, running_since
+        if plan.digest != state.digest:
+            state.digest, state.anchor = plan.digest, changed_at
+            state.hits, state.runs = [0] * len(self._leaves), [0] * len(self._leaves)
+            state.counting = [
                 at for at, leaf in enumerate(self._leaves) if isinstance(leaf, Partitions)
             ]
         elif not resumed:
             return
-        memory.hears_from, memory.next_ticks = since, [None] * len(self._leaves)
+        state.hears_from, state.next_ticks = since, [None] * len(self._leaves)
         for at, clock in self._clocks:
-            self._plan_next(at, clock, max(since, memory.last_tick))
+            self._plan_next(at, clock, max(since, state.last_tick))
             if (
                 isinstance(clock.ticks, Once)
-                and memory.next_ticks[at] is None
-                and not memory.runs[at]
+                and state.next_ticks[at] is None
+                and not state.runs[at]
             ):
                 reason = "its time had passed before the rule was running"
                 self._skip(clock.ticks.at, None, reason, now, unique=False)
 
     def halt(self, reason: str, now: int) -> None:
         """Stop, and drop the waiting runs. Their partitions still count towards the next run."""
-        memory = self.memory
-        if memory.partly_met:
-            run = self._make("event", memory.tick or now, now, RunInput())
+        state = self.trigger_state
+        if state.partly_met:
+            run = self._make("event", state.tick or now, now, RunInput())
             self._pass_over(run, RunStatus.DROPPED, f"{reason} before its trigger was met", now)
-            memory.hits = [hits * (at in memory.counting) for at, hits in enumerate(memory.hits)]
-            memory.partly_met, memory.tick = False, None
+            state.hits = [hits * (at in state.counting) for at, hits in enumerate(state.hits)]
+            state.partly_met, state.tick = False, None
             self.gathered = _partitions(self.gathered)
         while self.waiting:
             self._pass_over(self.waiting.popleft(), RunStatus.DROPPED, reason, now)
@@ -112,7 +112,7 @@ class Agenda:
 
     def forget(self) -> None:
         """Reset the state of a deleted rule, so that one which takes its name begins afresh."""
-        self.memory, self.gathered = TriggerState(last_tick=self.memory.last_tick), []
+        self.trigger_state, self.gathered = TriggerState(last_tick=self.trigger_state.last_tick), []
 
     def tick(self, now: int, up_since: int) -> None:
         """Take the ticks that are due, up to the first that fires. `wake_at` tells if more are."""
@@ -130,7 +130,7 @@ class Agenda:
                 return
 
     def hear(self, event: Event, now: int) -> None:
-        if event.at < self.memory.hears_from:
+        if event.at < self.trigger_state.hears_from:
             return
         hit = [
             at
@@ -139,18 +139,18 @@ class Agenda:
         ]
         if hit:
             for at in hit:
-                self.memory.hits[at] += 1
+                self.trigger_state.hits[at] += 1
             self.gathered.append(event)
             self._fire_if_met("event", event.at, now)
 
-    def trigger(self, run_id: str, given: RunInput, now: int) -> None:
+    def trigger(self, run_id: str, inputs: RunInput, now: int) -> None:
         """Start a run at once, whatever the policies say. The schedule does not move."""
-        self._launch(self._make("manual", now, now, given, run_id), now)
+        self._launch(self._make("manual", now, now, inputs, run_id), now)
 
     def backfill(self, ticks: Sequence[int], now: int) -> None:
         if self.plan:
             for tick in ticks:
-                self._queue(self._make("backfill", tick, now, self.plan.given), now)
+                self._queue(self._make("backfill", tick, now, self.plan.input), now)
 
     def cancel(self, run_id: str, now: int) -> bool:
         for at, run in enumerate(self.waiting):
@@ -170,7 +170,9 @@ class Agenda:
         while self.waiting and self.plan:
             run = self.waiting[0]
             backlog = backlog or run.cause in _MADE_UP_CAUSES
-            context = LaunchContext(now, run.created_at, count, self.memory.last_launch, backlog)
+            context = LaunchContext(
+                now, run.created_at, count, self.trigger_state.last_launch, backlog
+            )
             match self.plan.policy.judge(context, backfill=run.cause == "backfill"):
                 case Launch():
                     self._launch(self.waiting.popleft(), now)
@@ -208,10 +210,10 @@ class Agenda:
         """Whether the schedule was to fire only once, and has done so."""
         only = self.plan.trigger if self.plan else None
         once = isinstance(only, Timetable) and isinstance(only.ticks, Once)
-        return once and self.memory.next_ticks == [None] and not self.waiting
+        return once and self.trigger_state.next_ticks == [None] and not self.waiting
 
     def _due(self) -> list[tuple[int, int, int, Timetable]]:
-        ticks = self.memory.next_ticks
+        ticks = self.trigger_state.next_ticks
         return sorted(
             (clock.due(tick, self.rule), tick, at, clock)
             for at, clock in self._clocks
@@ -219,59 +221,59 @@ class Agenda:
         )
 
     def _plan_next(self, at: int, clock: Timetable, after: int) -> None:
-        memory = self.memory
-        spent = clock.max_runs is not None and memory.runs[at] >= clock.max_runs
-        memory.next_ticks[at] = None if spent else clock.next_after(after, memory.anchor)
+        state = self.trigger_state
+        spent = clock.max_runs is not None and state.runs[at] >= clock.max_runs
+        state.next_ticks[at] = None if spent else clock.next_after(after, state.anchor)
 
     def _hit_clock(self, at: int, clock: Timetable, tick: int) -> None:
-        memory = self.memory
-        memory.runs[at] += not memory.hits[at]
-        memory.hits[at] += 1
-        memory.tick, memory.last_tick = tick, max(tick, memory.last_tick)
+        state = self.trigger_state
+        state.runs[at] += not state.hits[at]
+        state.hits[at] += 1
+        state.tick, state.last_tick = tick, max(tick, state.last_tick)
         self._plan_next(at, clock, tick)
 
     def _refund(self, now: int) -> None:
         """Take back a tick whose run never started, so that it does not count in `maxRuns`."""
         for at, clock in self._clocks:
             if clock.max_runs:
-                self.memory.runs[at] -= 1
-                if self.memory.next_ticks[at] is None:
-                    self._plan_next(at, clock, max(self.memory.last_tick, now - 1))
+                self.trigger_state.runs[at] -= 1
+                if self.trigger_state.next_ticks[at] is None:
+                    self._plan_next(at, clock, max(self.trigger_state.last_tick, now - 1))
 
     def _catch_up(self, at: int, clock: Timetable, first: int, until: int, now: int) -> None:
         assert self.plan
-        policy, memory = self.plan.policy, self.memory
-        last = clock.last_until(first, until, memory.anchor)
+        policy, state = self.plan.policy, self.trigger_state
+        last = clock.last_until(first, until, state.anchor)
         reason = f'the engine was down or held up, and catchUp is "{policy.catch_up}"'
         made_up: Iterable[int] = ()
         if policy.catch_up == "one":
             made_up = [last]
             if first < last:
-                self._skip(first, clock.last_until(first, last - 1, memory.anchor), reason, now)
+                self._skip(first, clock.last_until(first, last - 1, state.anchor), reason, now)
         elif policy.catch_up == "all":
-            made_up = islice(clock.after(first - 1, memory.anchor), policy.max_catch_up)
+            made_up = islice(clock.after(first - 1, state.anchor), policy.max_catch_up)
             reason += f" up to {policy.max_catch_up}"
         for tick in made_up:
-            if tick > last or memory.next_ticks[at] is None:
+            if tick > last or state.next_ticks[at] is None:
                 break
             self._hit_clock(at, clock, tick)
             self._fire_if_met("catchUp", tick, now)
-        if (left := memory.next_ticks[at]) is not None and left <= last:
+        if (left := state.next_ticks[at]) is not None and left <= last:
             self._skip(left, last, reason, now)
-            memory.last_tick = max(last, memory.last_tick)
+            state.last_tick = max(last, state.last_tick)
             self._plan_next(at, clock, last)
 
     def _fire_if_met(self, cause: str, at: int, now: int) -> bool:
         assert self.plan
-        memory = self.memory
-        if not is_met(self.plan.trigger, iter(memory.hits)):
-            memory.partly_met = True
+        state = self.trigger_state
+        if not is_met(self.plan.trigger, iter(state.hits)):
+            state.partly_met = True
             return False
-        given = self.plan.given
+        inputs = self.plan.input
         if self.gathered:
-            given, self.gathered = replace(given, events=tuple(self.gathered)), []
-        run = self._make(cause, at if memory.tick is None else memory.tick, now, given)
-        memory.hits, memory.partly_met, memory.tick = [0] * len(self._leaves), False, None
+            inputs, self.gathered = replace(inputs, events=tuple(self.gathered)), []
+        run = self._make(cause, at if state.tick is None else state.tick, now, inputs)
+        state.hits, state.partly_met, state.tick = [0] * len(self._leaves), False, None
         self._queue(replace(run, tick=at) if self._is_one_clock else run, now)
         return True
 
@@ -279,9 +281,9 @@ class Agenda:
     def _is_one_clock(self) -> bool:
         return self.plan is not None and isinstance(self.plan.trigger, Timetable)
 
-    def _make(self, cause: str, at: int, now: int, given: RunInput, run_id: str = "") -> Run:
+    def _make(self, cause: str, at: int, now: int, inputs: RunInput, run_id: str = "") -> Run:
         run = Run(
-            run_id or self._new_id(), self.rule, cause, at, RunStatus.WAITING, now, given=given
+            run_id or self._new_id(), self.rule, cause, at, RunStatus.WAITING, now, input=inputs
         )
         self._decisions.made[run.id] = run
         return run
@@ -299,7 +301,7 @@ class Agenda:
             self.waiting.append(self._record(replace(run, reason=reason)))
 
     def _launch(self, run: Run, now: int) -> None:
-        self.memory.last_launch = now
+        self.trigger_state.last_launch = now
         self._record(replace(run, status=RunStatus.RUNNING, started_at=now, reason=""))
 
     def _skip(
@@ -316,20 +318,20 @@ class Agenda:
     def _pass_over(self, run: Run, status: RunStatus, reason: str, now: int) -> None:
         self._record(
             replace(
-                run, status=status, reason=reason, open=False, finished_at=now, given=RunInput()
+                run, status=status, reason=reason, open=False, finished_at=now, input=RunInput()
             )
         )
         self.inherit(run)
 
     def inherit(self, run: Run) -> None:
         """Hand the partitions of a run that did not act to the next one."""
-        if not (partitions := _partitions(run.given.events)):
+        if not (partitions := _partitions(run.input.events)):
             return
         if self.waiting:
             later = self.waiting[0]
-            events = {event.key: event for event in (*partitions, *later.given.events)}
-            given = replace(later.given, events=tuple(events.values()))
-            self.waiting[0] = self._record(replace(later, given=given))
+            events = {event.key: event for event in (*partitions, *later.input.events)}
+            inputs = replace(later.input, events=tuple(events.values()))
+            self.waiting[0] = self._record(replace(later, input=inputs))
         else:
             self.gathered = partitions + self.gathered
 

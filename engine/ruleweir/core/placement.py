@@ -21,16 +21,16 @@ def takers(rule: str, workers: Iterable[Worker]) -> list[Worker]:
     return [
         worker
         for worker in workers
-        if worker.offer.started
-        and not worker.offer.draining
-        and rule not in worker.offer.refuses
+        if worker.status.started
+        and not worker.status.draining
+        and rule not in worker.status.refuses
         and serves(worker.share, rule)
     ]
 
 
 def nodes_with(rule: str, workers: Sequence[Worker]) -> set[str]:
     """Return the nodes that are up and can load a rule."""
-    refusing = {worker.node for worker in workers if rule in worker.offer.refuses}
+    refusing = {worker.node for worker in workers if rule in worker.status.refuses}
     return {worker.node for worker in workers} - refusing
 
 

@@ -24,7 +24,7 @@ class WindowPolicy:
 
 
 @dataclass(frozen=True)
-class Cut:
+class ClosedWindow:
     """A window that has closed: the range of messages that becomes a batch."""
 
     first: int
@@ -36,8 +36,8 @@ class Cut:
 class Window:
     """The open window of a spool. It holds totals, never messages.
 
-    Call `add` with arrivals in their order, then `cut` until it returns None. Call `cut` again
-    after more arrivals, after `flush`, and at the `deadline`.
+    Call `add` with arrivals in their order, then `next_closed` until it returns None. Call that
+    again after more arrivals, after `flush`, and at the `deadline`.
     """
 
     def __init__(self, policy: WindowPolicy, first: int) -> None:
@@ -76,7 +76,7 @@ class Window:
             deadlines.append((self._opened_at + policy.max_wait, "maxWait"))
         return min(deadlines, default=None)
 
-    def cut(self, now: int, spooled: int) -> Cut | None:
+    def next_closed(self, now: int, spooled: int) -> ClosedWindow | None:
         """The next batch, if one is complete. `spooled` is how many messages exist."""
         while self._waiting:
             deadline = self.deadline()
@@ -123,10 +123,10 @@ class Window:
         self._latest = arrival.at
         return cause
 
-    def _close(self, at: int, cause: str) -> Cut:
-        cut = Cut(self.first, self._messages, at, cause)
+    def _close(self, at: int, cause: str) -> ClosedWindow:
+        closed = ClosedWindow(self.first, self._messages, at, cause)
         self.first += self._messages
         self._messages = self._bytes = 0
         if cause == "time":
             self._closed_at = at
-        return cut
+        return closed

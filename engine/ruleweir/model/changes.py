@@ -90,8 +90,8 @@ class Change(Struct):
     """The ids of commands that are carried out."""
     events: list[Event] = []
     inputs: list[Run] = []
-    """Stored runs whose `given` may have changed."""
-    memories: dict[str, tuple[str, int | None]] = {}
+    """Stored runs whose `input` may have changed."""
+    trigger_states: dict[str, tuple[str, int | None]] = {}
     """By rule, its encoded `TriggerState` and when its next tick is due."""
     heard: dict[str, int] = {}
     """By rule, the number of the last event that it has had."""
@@ -124,7 +124,7 @@ class StoredProgress(NamedTuple):
 class LeasedState(NamedTuple):
     """The scheduling state that a worker takes over with a rule's lease."""
 
-    memory: TriggerState
+    trigger_state: TriggerState
     heard: int | None
     gathered: list[Event]
     open_runs: list[Run]

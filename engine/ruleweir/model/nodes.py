@@ -54,7 +54,7 @@ class Worker(Struct, frozen=True):
     node: str
     share: Share
     seen_at: int = 0
-    offer: WorkerStatus = WorkerStatus()
+    status: WorkerStatus = WorkerStatus()
 
     def is_alive(self, now: int) -> bool:
         """Whether its lease still holds, by the store's clock."""

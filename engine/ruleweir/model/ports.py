@@ -194,7 +194,7 @@ class Store(SharedState, Protocol):
     def save_file_faults(self, faults: dict[str, str]) -> None:
         """Replace the record of which rule files are refused, and why."""
 
-    def resting(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
+    def stored_progress(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
         """By rule and shard, on this node."""
 
     def roster(self) -> tuple[list[Node], list[Worker]]: ...
@@ -208,7 +208,7 @@ class Store(SharedState, Protocol):
 
     def claim(self, keys: Sequence[str]) -> dict[str, LeasedState]: ...
 
-    def settle(self, rule: str, seat: ShardId, messages: Identified) -> list[int]:
+    def settle(self, rule: str, shard_id: ShardId, messages: Identified) -> list[int]:
         """The numbers of the messages that another node has a copy of, and has claimed."""
 
     def settled_until(self, rule: str, but: ShardId) -> int | None: ...

@@ -62,7 +62,7 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     """The tick that this run stands for. The store allows no second run for it."""
     through: int | None = None
     """The last tick of a stretch that was skipped."""
-    given: RunInput = NO_INPUT
+    input: RunInput = NO_INPUT
     part: int = 0
     """The index of the payload's batch that `stages` describes."""
     earlier: str = ""

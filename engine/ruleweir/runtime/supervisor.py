@@ -139,7 +139,7 @@ class Supervisor:
     async def _settle_leases(self, changed: list[str]) -> bool:
         """Returns whether any was taken. Its commands and events are then still to be read."""
         services = self._services
-        own = replace(services.worker, offer=self._lease_status())
+        own = replace(services.worker, status=self._lease_status())
         if self.leases.see([*self.membership.others, own]) or changed:
             services.commit(self._refused.review(self.leases.others_can_take))
             for live in self._spooling:
@@ -207,7 +207,7 @@ class Supervisor:
         own = [(stored, shards) for stored in changed if (shards := self._shards(stored))]
         new = [one.key for one, shards in own if len(self._live.get(one.key, ())) < len(shards)]
         rules = [(stored, self._parse(stored)) for stored, _ in own]
-        return _News(revision, rules, store.resting(new), commands, command, event, events)
+        return _News(revision, rules, store.stored_progress(new), commands, command, event, events)
 
     def _parse(self, stored: StoredRule) -> Rule | InvalidRule:
         """The same version gives the same object, which is how an edit is told from the rest."""

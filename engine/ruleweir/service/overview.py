@@ -65,7 +65,7 @@ class OverviewService(RuleService):
 
 def _state(node: Node, living: list[Worker]) -> Literal["running", "draining", "stopped", "lost"]:
     if own := [worker for worker in living if worker.node == node.id]:
-        return "draining" if any(worker.offer.draining for worker in own) else "running"
+        return "draining" if any(worker.status.draining for worker in own) else "running"
     return "stopped" if node.stopped else "lost"
 
 

@@ -47,7 +47,7 @@ class StatusService(NoticeService):
     def node_backlog(self) -> NodeBacklog:
         node = self.store.node
         workers = [one for one in self._living(self.store.roster()[1]) if one.node == node]
-        statuses = [worker.offer for worker in workers]
+        statuses = [worker.status for worker in workers]
         done = [one for one in statuses if one.started and one.draining and not one.unready]
         pending = parked = 0
         for snapshot in self.store.snapshots():

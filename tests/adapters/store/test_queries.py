@@ -82,23 +82,23 @@ def test_thousands_of_rules_are_saved_and_read_at_once(store):
     assert sorted(store.free_leases(keys)) == keys
 
 
-async def test_what_is_due_troubled_or_resting_is_found(store):
+async def test_due_rules_troubled_rules_and_stored_progress_are_found(store):
     define(store, "a"), define(store, "paused", paused=True)
-    parked = run(1, RunStatus.FAILED, open=True, messages=2, node=store.node, given=RunInput(1))
+    parked = run(1, RunStatus.FAILED, open=True, messages=2, node=store.node, input=RunInput(1))
     await store.commit(
         Change(
             new_runs=[parked],
             progress=[Counters("r", batched=2), Counters("r", runs=1)],
             problems={("a", 0): "down"},
             gauges={("r", 0): Gauge(5)},
-            memories={"r": ("{}", 30), "a": ("{}", 20), "paused": ("{}", 10)},
+            trigger_states={"r": ("{}", 30), "a": ("{}", 20), "paused": ("{}", 10)},
         )
     )
     assert (store.next_due(), sorted(store.troubled_rules(9))) == (("a", 20), ["a", "r"])
     assert store.rules_spooled_on([store.node]) == ["r"]
     assert store.pending_by_node() == {store.node: 5}
-    assert store.resting(["r"]) == {("r", 0): StoredProgress(2, [parked])}
-    await store.commit(Change(inputs=[plain := replace(parked, given=NO_INPUT)]))
+    assert store.stored_progress(["r"]) == {("r", 0): StoredProgress(2, [parked])}
+    await store.commit(Change(inputs=[plain := replace(parked, input=NO_INPUT)]))
     assert store.run(parked.id) == store.snapshots("r")[0].last_run == plain
     for faults in ({"old.json": "bad"}, {"new.json": "worse"}):
         store.save_file_faults(faults)
@@ -171,9 +171,9 @@ async def test_a_saved_none_removes_a_value_only_in_a_change(store):
 async def test_a_lease_comes_with_its_state_and_ends_with_its_worker(store, monkeypatch):
     join(store, "a", "first")
     waiting, event = run(1, RunStatus.WAITING, open=True), Event("status", "1", 10)
-    memories = {"r": (TriggerState(anchor=7).encoded(), None)}
+    trigger_states = {"r": (TriggerState(anchor=7).encoded(), None)}
     gathered = {("r", "1"): event, ("r", "2"): event}
-    await store.commit(Change(new_runs=[waiting], gathered=gathered, memories=memories))
+    await store.commit(Change(new_runs=[waiting], gathered=gathered, trigger_states=trigger_states))
     await store.commit(Change(gathered={("r", "2"): None}))
     assert store.claim(["r"]) == {
         "r": LeasedState(TriggerState(anchor=7), None, [event], [waiting])
@@ -184,7 +184,7 @@ async def test_a_lease_comes_with_its_state_and_ends_with_its_worker(store, monk
     assert [worker.id for worker in store.expire_workers()] == ["first"]
     assert store.claim(["r"]).keys() == {"r"}
     await store.commit(Change(released=["r"], beats=[(5, WorkerStatus(started=True))]))
-    assert [worker.offer for worker in store.roster()[1]] == [WorkerStatus(started=True)]
+    assert [worker.status for worker in store.roster()[1]] == [WorkerStatus(started=True)]
     store.forget_node("a")
     store.leave(own)
     assert store.roster() == ([Node(store.node, "host", "/state", 5, True)], [])

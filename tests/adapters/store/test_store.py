@@ -48,7 +48,7 @@ async def test_a_refused_change_leaves_nothing_and_stops_those_that_build_on_it(
         change.progress.append(Counters("r", batched=5))
         with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)):
             await store.commit(change)
-    assert store.resting(["r"]) == {}
+    assert store.stored_progress(["r"]) == {}
 
 
 def test_of_two_savers_of_one_version_one_wins(store):

@@ -101,7 +101,7 @@ def test_reports_come_by_queue_and_a_bad_one_is_kept(engine, rabbit, name):
     assert "dataset: this is missing" in engine.dead_letters(REPORTS)[0].reason
     rabbit.publish("", name, [two])
     engine.until_books(name, runs=1)
-    assert [event.partition for event in engine.run(engine.history(name)[0].id).given.events] == [
+    assert [event.partition for event in engine.run(engine.history(name)[0].id).input.events] == [
         "1",
         "2",
     ]

@@ -96,8 +96,8 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
         put(_DROP_GATHERED, [key for key, event in gathered if not event])
     if whole.cursors:
         put(_PUT_CURSORS, list(whole.cursors.items()))
-    if whole.memories:
-        put(_PUT_TRIGGER_STATES, [(rule, *memory) for rule, memory in whole.memories.items()])
+    if whole.trigger_states:
+        put(_PUT_TRIGGER_STATES, [(rule, *state) for rule, state in whole.trigger_states.items()])
     if whole.heard:
         put(_PUT_HEARD, list(whole.heard.items()))
     if whole.problems:
@@ -126,7 +126,7 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
 
 
 def _write_inputs(connection: Connection, new: list[Run], changed: list[Run]) -> None:
-    inputs = {run.id: run.given for run in (*new, *changed)}
+    inputs = {run.id: run.input for run in (*new, *changed)}
     kept = [(id_, encode(one)) for id_, one in inputs.items() if one != NO_INPUT]
     connection.run_many(_PUT_INPUTS, kept)
     emptied = [(run.id,) for run in changed if inputs[run.id] == NO_INPUT]
@@ -170,7 +170,7 @@ def add_events(connection: Connection, events: Iterable[Event]) -> bool:
 
 def _run_row(run: Run) -> Row:
     # A payload may be large, so it has a table of its own and is not written at each step.
-    record = encode(msgspec.structs.replace(run, given=NO_INPUT))
+    record = encode(msgspec.structs.replace(run, input=NO_INPUT))
     return run.id, run.rule, run.logical_time, run.tick, str(run.status), run.open, record
 
 

@@ -82,7 +82,7 @@ class NodeQueries(Queries):
             )
             connection.run_many(
                 f"INSERT INTO workers ({_WORKER}) VALUES {{}}",
-                [(worker.id, node.id, *worker.share, now, encode(worker.offer))],
+                [(worker.id, node.id, *worker.share, now, encode(worker.status))],
             )
         database.worker = worker.id
         database.reconnect()  # Connections are named after their worker when they are made.

@@ -170,7 +170,7 @@ class RuleQueries(Queries):
         with self.database.reading() as connection:
             return dict(connection.rows(_FILE_FAULTS, self.node))
 
-    def resting(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
+    def stored_progress(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
         found: dict[tuple[str, int], StoredProgress] = {}
         own = "SELECT rule, shard, batched FROM progress WHERE node = ? AND rule IN ?"
         with self.database.reading() as connection:

@@ -27,7 +27,7 @@ def open_runs(
 
 def _run(row: Row) -> Run:
     run = decode_run(row[0])
-    return msgspec.structs.replace(run, given=_run_input(row[1])) if row[1:] and row[1] else run
+    return msgspec.structs.replace(run, input=_run_input(row[1])) if row[1:] and row[1] else run
 
 
 class RunQueries(Queries):

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from ruleweir.core.windows import Cut, WindowPolicy
+from ruleweir.core.windows import ClosedWindow, WindowPolicy
 from ruleweir.errors import describe
 from ruleweir.model import Change, Command, Counters, Gauge, Run, RunInput, RunStatus
 from ruleweir.runtime.batching.shard_spool import ShardSpool
@@ -133,8 +133,8 @@ class Batcher:
                 window.flush(spooled, "removed")
             elif self._flushes and self._flushes[-1][0] > window.first:
                 window.flush(self._flushes[-1][0], "flush")
-            if cut := window.cut(services.clock(), spooled):
-                self._seal(cut)
+            if closed := window.next_closed(services.clock(), spooled):
+                self._seal(closed)
             elif window.seen < spooled:
                 read = partial(spool.arrivals, window.seen, sized=bool(window.policy.max_bytes))
                 window.add(await services.in_worker(read))
@@ -147,31 +147,32 @@ class Batcher:
         spool, limit = self._spool, self._services.spool_limit
         return spool.disk_is_full() or 2 * spool.size_from(self._shard.window.first) >= limit
 
-    def _seal(self, cut: Cut) -> None:
+    def _seal(self, closed: ClosedWindow) -> None:
         services = self._services
         # Distinct times keep `{epoc}` names apart when windows close within a millisecond.
-        at = cut.closed_at if cut.cause == "time" else max(cut.closed_at, self._last_time + 1)
+        earliest = 0 if closed.cause == "time" else self._last_time + 1
+        at = max(closed.closed_at, earliest)
         self._last_time = max(at, self._last_time)
         key, now = self._key, services.clock()
         run = Run(
             services.new_id(),
             key,
-            cut.cause,
+            closed.cause,
             at,
             RunStatus.RUNNING,
             now,
-            cut.first,
-            cut.messages,
+            closed.first,
+            closed.messages,
             started_at=now,
             node=services.store.node,
             shard=self._shard.id.shard,
         )
-        if cut.cause == "flush" and self._flushes and (fired := self._flushes[-1][1].arguments):
+        if closed.cause == "flush" and self._flushes and (fired := self._flushes[-1][1].arguments):
             given = msgspec.convert(fired["given"], RunInput)
-            run = replace(run, cause=fired["cause"], logical_time=fired["at"], given=given)
+            run = replace(run, cause=fired["cause"], logical_time=fired["at"], input=given)
         change = Change(
             new_runs=[run],
-            progress=[Counters(key, run.shard, batched=cut.messages, runs=1)],
+            progress=[Counters(key, run.shard, batched=closed.messages, runs=1)],
             events=self._announcer.statuses(run, "INITIALIZING", "RUNNING"),
         )
         self._runner.launch(run, services.commit(change))

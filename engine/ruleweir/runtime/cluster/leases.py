@@ -37,7 +37,7 @@ class Leases:
     def see(self, workers: list[Worker]) -> bool:
         """Returns whether they have changed in a way that moves leases."""
         workers = sorted(
-            (replace(one, seen_at=0, offer=replace(one.offer, unready=())) for one in workers),
+            (replace(one, seen_at=0, status=replace(one.status, unready=())) for one in workers),
             key=lambda one: one.id,
         )
         if changed := workers != self._workers:

@@ -22,7 +22,7 @@ class Announcer:
         """How many hops led to a run. One that the clock made is in no loop."""
         if run.tick is not None:
             return 0
-        if events := run.given.events:
+        if events := run.input.events:
             return min(int(event.about.get("hops", 0)) for event in events)
         return self.hops.fewest(run.first, run.messages)
 

@@ -76,7 +76,7 @@ class RuleActions:
     ) -> Context:
         """`earlier` has the stages of the earlier actions, by default all that are done."""
         done = [stage for stage in run.stages if stage.state == "done"]
-        services, given, rule = self._services, run.given, self._current.rule
+        services, given, rule = self._services, run.input, self._current.rule
         cancelled = threading.Event()
         return Context(
             rule=rule.name,

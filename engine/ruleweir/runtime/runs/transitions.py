@@ -71,7 +71,7 @@ class Transitions:
 
     def finished(self, run: Run, change: Change) -> Transition:
         """Every action is done: with the run, or with one batch of its payload."""
-        if run.part + 1 < run.given.parts:
+        if run.part + 1 < run.input.parts:
             said = "\n".join(filter(None, (run.earlier, *(stage.text for stage in run.stages))))
             run = replace(run, part=run.part + 1, stages=(), earlier=shorten(said))
             return Transition(run, change)

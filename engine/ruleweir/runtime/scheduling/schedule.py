@@ -45,7 +45,7 @@ class Schedule:
     ) -> None:
         waiting = [run for run in lease.open_runs if run.status is RunStatus.WAITING]
         self.agenda = agenda = Agenda(
-            current.rule.key, lease.memory, lease.gathered, waiting, services.new_id
+            current.rule.key, lease.trigger_state, lease.gathered, waiting, services.new_id
         )
         self.heard = lease.heard or 0
         """The number of the last event that it has had, as far as the store is told."""
@@ -57,7 +57,7 @@ class Schedule:
         self._spent = False
         self._saved = agenda.gathered
         self._saved_count = len(agenda.gathered)
-        self._saved_memory: tuple[str, int | None] = (agenda.memory.encoded(), -1)
+        self._saved_state: tuple[str, int | None] = (agenda.trigger_state.encoded(), -1)
 
     def follow(self, stored: StoredRule, rule: Rule) -> None:
         agenda, now = self.agenda, self._services.clock()
@@ -73,7 +73,7 @@ class Schedule:
     def obey(self, command: Command, rule: Rule) -> None:
         now, arguments = self._services.clock(), command.arguments
         if command.kind == "trigger":
-            given = rule.plan.given if rule.plan else NO_INPUT
+            given = rule.plan.input if rule.plan else NO_INPUT
             if "payload" in arguments:
                 given = replace(given, payload=arguments["payload"])
             self.agenda.trigger(arguments["run"], given, now)
@@ -121,8 +121,8 @@ class Schedule:
                     log.info(f"run.{run.status.lower()}", rule=name, run=run.id, reason=run.reason)
                 into.append(run)
         change.inputs += decisions.changed.values()
-        if (memory := (agenda.memory.encoded(), agenda.due_at)) != self._saved_memory:
-            change.memories[agenda.rule] = self._saved_memory = memory
+        if (state := (agenda.trigger_state.encoded(), agenda.due_at)) != self._saved_state:
+            change.trigger_states[agenda.rule] = self._saved_state = state
         self._record_gathered(change)
         return launches
 
@@ -146,7 +146,7 @@ class Schedule:
         own = self._shard.id
         nodes = {own.node} | nodes_with(run.rule, self._membership.others)
         others = {ShardId(node, n) for node in nodes for n in range(self._current.shards)} - {own}
-        fired = {"cause": run.cause, "at": run.logical_time, "given": run.given}
+        fired = {"cause": run.cause, "at": run.logical_time, "given": run.input}
         return [Command(run.rule, "flush", fired, *shard) for shard in others]
 
     def _record_gathered(self, change: Change) -> None:
