@@ -9,8 +9,8 @@ import msgspec
 from ruleweir.action import NeedsAttention, SharedState, Unavailable
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema.columns import Column, Schema
-from ruleweir.records.schema.declared import declare
-from ruleweir_actions.parquet.reconciling import Agreement, sample
+from ruleweir.records.schema.declared import TypeChange, declare
+from ruleweir_actions.parquet.reconciling import ReconciledColumns, sample
 from ruleweir_actions.parquet.stored_files import data_files
 from ruleweir_actions.storage.filesystem import FileSystem
 from ruleweir_actions.storage.location import Location
@@ -22,7 +22,10 @@ _FRESH_SECONDS = 0.05
 
 
 class StoredSchema:
-    """It is checked against the files before the first batch, and ends with its directory."""
+    """A directory's schema in the shared state, with a cached copy for the next batch.
+
+    It is checked against the files before the first batch, and ends with its directory.
+    """
 
     def __init__(self, location: Location, files: FileSystem) -> None:
         self._key = f"schema:{location.identity}"
@@ -35,9 +38,16 @@ class StoredSchema:
         self._looking = threading.Lock()
         self._looked: tuple[SharedState | None, float] = (None, 0)
         self._files = files
+        self.waiting: list[TypeChange] = []
+        """The declared types that, at the last batch, the dataset needed `repair` to take."""
         self._layout: Layout | None = None
         self._declared: tuple[Layout, list[Column]] | None = None
         self._loaded: tuple[SharedState | None, float] = (None, 0)
+
+    @property
+    def cached_root(self) -> Column:
+        """The columns as they were last loaded or saved."""
+        return self._layout.stored.root if self._layout else Column("struct")
 
     def load(self, state: SharedState) -> Layout:
         """The newest that is stored. Its version is 0 if none is."""
@@ -62,26 +72,30 @@ class StoredSchema:
         fresh = source is state and time.monotonic() - asked < _FRESH_SECONDS
         if fresh and declared and declared == (self._layout, declarations):
             return declared[0]
+        has_looked = bool(self.waiting)
         while True:
             layout = self.load(state)
             if self._declared == (layout, declarations):
                 return layout
             schema = Schema(layout.stored.root.copy(), layout.stored.widenings)
             try:
-                for columns in declarations:
-                    declare(schema, columns)
+                waiting = [one for columns in declarations for one in declare(schema, columns)]
             except NeedsAttention:
                 self.reconcile(state, may_start_anew=True)
                 if self.load(state).version == layout.version:
                     raise
                 continue
-            if schema == layout.stored and layout.version:
-                self._declared = (layout, declarations)
+            if waiting and not has_looked:
+                # If the directory has been emptied, the schema starts anew with the declared types.
+                self.reconcile(state, may_start_anew=True)
+                has_looked = True
+            elif schema == layout.stored and layout.version:
+                self._declared, self.waiting = (layout, declarations), waiting
             else:
                 self.save(state, Layout(layout.version, schema))
 
     def save(self, state: SharedState, grown: Layout) -> bool:
-        """Before any file uses it. False if another batch has taught the schema something first."""
+        """Store a schema before any file uses it. False if another batch has stored one first."""
         now = time.time_ns() // 1_000_000
         for _, column in grown.stored.root.walk():
             column.since = column.since or now
@@ -102,7 +116,7 @@ class StoredSchema:
             if found:
                 # Other writers' files only give a new schema its start.
                 roots = [one.root for one in found if one.is_ours or not layout.version]
-                agreed = Agreement(stored.root, roots)
+                agreed = ReconciledColumns(stored.root, roots)
                 widened = agreed.retyped or (agreed.outdated and agreed.root != stored.root)
                 schema = Schema(agreed.root, stored.widenings + widened)
                 if agreed.outdated:

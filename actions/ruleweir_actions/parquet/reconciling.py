@@ -33,7 +33,7 @@ def sample(files: FileSystem, passed_over: Sequence[type[Exception]]) -> list[Sa
 
     def read(entry: Entry) -> Sample | None:
         with suppress(*passed_over):
-            return _sample_of(files, entry)
+            return sample_of(files, entry)
         return None
 
     entries = sorted(
@@ -52,7 +52,8 @@ def _newest(files: FileSystem, directory: str, most: int) -> Iterator[Entry]:
             yield from _newest(files, entry.name, most // len(inner))
 
 
-def _sample_of(files: FileSystem, entry: Entry) -> Sample | None:
+def sample_of(files: FileSystem, entry: Entry) -> Sample | None:
+    """None if it is not Parquet, or is one of our files out of its place."""
     if not (file := open_parquet(files, entry)):
         return None
     fields = (field for field in file.schema_arrow if field.name != RESCUED)
@@ -91,20 +92,26 @@ def _let_widen(column: Column, path: str, large: set[str]) -> None:
         _let_widen(field, f"{path}.{name}" if path else name, large)
 
 
-class Agreement:
+class ReconciledColumns:
     """The columns that agree with both a stored schema and some files, given newest first."""
 
     def __init__(self, stored: Column, files: Sequence[Column]) -> None:
         self.retyped = False
         """A column of the stored schema has another type now."""
         self.outdated = False
-        """One of the files has a narrower type than its column."""
+        """One of the files has an earlier type than its column."""
         self.root = self._column(stored.copy(), files)
 
     def _column(self, known: Column | None, found: Sequence[Column]) -> Column:
         """The stored type stands if any file has it. Otherwise the newest file decides."""
         if known and (known.kind == "reserved" or not found):
             return known
+        if known and known.retyped:
+            # `repair` stores the type first, so for a while no file may have it.
+            current = [one for one in found if _is_alike(known, one) and one.kind == known.kind]
+            self.outdated |= len(current) < len(found)
+            if not (found := current):
+                return known
         before = known.sql() if known else None
         if known and not any(_is_alike(known, one) for one in found):
             known, self.retyped = None, True

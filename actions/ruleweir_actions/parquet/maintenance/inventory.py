@@ -21,6 +21,8 @@ class UnreadableFile(Exception):
 
 
 class Inventory:
+    """Finds our own files among a dataset's, and keeps a list of those that cannot be used."""
+
     def __init__(self, files: FileSystem, context: Context, dataset: str) -> None:
         self._files = files
         self._context = context

@@ -7,10 +7,14 @@ from itertools import islice
 import msgspec
 
 from ruleweir.action import Context, NeedsAttention
+from ruleweir.records.schema.columns import Schema
+from ruleweir.records.schema.declared import declare
+from ruleweir_actions.parquet import schema_notices
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.maintenance import retyping
 from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile, counted
+from ruleweir_actions.parquet.maintenance.mending import SchemaMender, rescued_cells
 from ruleweir_actions.parquet.maintenance.swapping import Swapper
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, could_be_ours, data_files
@@ -24,7 +28,7 @@ _PROGRESS, _WAITS = "rewriting", "rewrite-waits"
 
 
 class _LargeRewrite(msgspec.Struct, frozen=True):
-    """It stands for the types of one moment, and lapses when a column changes again."""
+    """A rewrite that waits for `repair`, or that it began. It lapses when a column changes."""
 
     widenings: int
     files: int
@@ -33,6 +37,8 @@ class _LargeRewrite(msgspec.Struct, frozen=True):
 
 
 class Rewriter:
+    """Rewrites a dataset's outdated files, unasked after a widening or fully for `repair`."""
+
     def __init__(
         self,
         action: FileWritingAction[ParquetSettings],
@@ -41,7 +47,9 @@ class Rewriter:
         context: Context,
     ) -> None:
         self._files = action.files
+        self._settings = action.settings
         self._schema = schema
+        self._rewritten: set[str] = set()
         self._context = context
         self._state = context.state
         (self._dataset,) = action.datasets(action.settings, context.rule)
@@ -57,6 +65,7 @@ class Rewriter:
     def maintain(self) -> None:
         """Do what is due, unless it is so much that someone has to start it."""
         self._swapper.recover()
+        self._report_waiting_types()
         if not self.is_due:
             self._context.notices.clear(_PROGRESS, self._dataset)
             self._context.notices.clear(_WAITS, self._dataset)
@@ -66,9 +75,21 @@ class Rewriter:
             self._rewrite_all(lambda *_: None, asked=large is not None)
 
     def repair(self, on_progress: Callable[[int, int], None]) -> str:
-        """Look at every file, whatever the state says of them, and rewrite any amount."""
+        """Give every file the declared types, and move rescued values that fit to their columns."""
         self._schema.reconcile(self._state)
-        return self._rewrite_all(on_progress, asked=True)
+        before = self._schema.load(self._state).stored.root
+        mender = SchemaMender(self._files, self._settings, self._schema, self._context)
+        # Wider and narrower types need the files in opposite orders, so each has a pass.
+        for only_wider in (True, False):
+            if mender.retype(only_wider=only_wider):
+                self._rewrite_all(on_progress, asked=True)
+        mender.learn_from_rescued()
+        # If this is cut short, it stays due, and the engine does the rest.
+        self._schema.note_outdated_file(self._state)
+        text = self._rewrite_all(on_progress, asked=True)
+        self._report_waiting_types()
+        schema_notices.clear_rescued(self._context, before)
+        return text
 
     def rewrite_first(self, directories: Iterable[str]) -> None:
         """Rewrite the first file by name in each directory, with what is below it.
@@ -81,7 +102,7 @@ class Rewriter:
             first = islice((one for one in entries if could_be_ours(one.name)), _FIRST_FILES_TRIED)
             # A refusal must not hold up new rows. The full rewrite meets it too, and reports it.
             with suppress(NeedsAttention):
-                if file := next(self._inventory.own(first), None):
+                if (file := next(self._inventory.own(first), None)) and not self._narrows(file):
                     self._rewrite(file)
 
     def _rewrite_all(self, on_progress: Callable[[int, int], None], *, asked: bool) -> str:
@@ -93,14 +114,19 @@ class Rewriter:
         # Under the lock, so that a merge that began with older types has ended and is listed.
         with self._swapper.locked():
             entries = list(data_files(self._files, ascending=True))
-        outdated = [file.entry for file in self._inventory.own(entries) if self._is_outdated(file)]
+        wider: list[Entry] = []
+        narrower: list[Entry] = []
+        for one in self._inventory.own(entries):
+            if self._is_outdated(one, asked=asked):
+                (narrower if self._narrows(one) else wider).append(one.entry)
+        # The first file must always have a type to which a reader can cast all the others.
+        outdated = wider + narrower[::-1]
         large = _LargeRewrite(due[0], len(outdated), sum(one.size for one in outdated), asked)
         if asked or large.size > MOST_UNASKED:
             self._state.save(self._large_key, self._state.load(self._large_key)[0], large)
             if not asked:
                 return self._say_it_waits(large)
         notices.clear(_WAITS, self._dataset)
-        rewritten = 0
         try:
             for done, entry in enumerate(outdated):
                 notices.report(
@@ -112,7 +138,7 @@ class Rewriter:
                 # It may have changed since it was listed.
                 size = self._files.size(entry.name)
                 if size and (file := self._inventory.inspect(Entry(entry.name, size, False))):
-                    rewritten += self._rewrite(file)
+                    self._rewrite(file, asked=asked)
                 on_progress(done + 1, len(outdated))
         finally:
             notices.clear(_PROGRESS, self._dataset)
@@ -120,27 +146,51 @@ class Rewriter:
         if self._inventory.outage:
             raise self._inventory.outage  # The rewrite stays due, and is tried again.
         self._state.save(self._done_key, version, due)
-        return (f"rewrote {counted(rewritten)}" if rewritten else "nothing to rewrite") + left_alone
+        count = len(self._rewritten)
+        return (f"rewrote {counted(count)}" if count else "nothing to rewrite") + left_alone
 
-    def _rewrite(self, file: OwnFile) -> bool:
-        if not self._is_outdated(file):
-            return False
-        with self._swapper.locked():
-            target = retyping.target_for(self._schema.load(self._state), file.entry.name)
-            try:
-                return self._swapper.rewrite(file, target)
-            except UnreadableFile as fault:
-                self._inventory.note(fault)
-                return False
+    def _rewrite(self, file: OwnFile, *, asked: bool = False) -> None:
+        if self._is_outdated(file, asked=asked):
+            with self._swapper.locked():
+                try:
+                    if self._swapper.rewrite(file, self._target(file, asked=asked)):
+                        self._rewritten.add(file.entry.name)
+                except UnreadableFile as fault:
+                    self._inventory.note(fault)
 
-    def _is_outdated(self, file: OwnFile) -> bool:
+    def _is_outdated(self, file: OwnFile, *, asked: bool) -> bool:
         """False too for one that cannot be rewritten, which is noted."""
-        target = retyping.target_for(self._schema.load(self._state), file.entry.name)
-        if not retyping.is_outdated(file.schema, target):
+        target = self._target(file, asked=asked)
+        is_due = retyping.is_outdated(file.schema, target)
+        if not (is_due or (asked and self._needs_repair(file, target))):
             return False
         if reason := retyping.obstacle(file.schema, target):
             self._inventory.faults[file.entry.name] = reason
         return not reason
+
+    def _needs_repair(self, file: OwnFile, target: retyping.Target) -> bool:
+        """Whether a file with the right types still gains from a rewrite."""
+        return retyping.lacks_nested_member(file.schema, target) or any(
+            retyping.fields_with_fitting_values(cells, target)
+            for cells in rescued_cells(self._files, file.entry)
+        )
+
+    def _narrows(self, file: OwnFile) -> bool:
+        return retyping.narrows(file.schema, self._target(file, asked=False))
+
+    def _target(self, file: OwnFile, *, asked: bool) -> retyping.Target:
+        layout = self._schema.load(self._state)
+        return retyping.target_for(layout, file.entry.name, takes_rescued=asked)
+
+    def _report_waiting_types(self) -> None:
+        waiting = []
+        if declared := self._settings.declared:
+            # The next batch reports any other contradiction.
+            with suppress(NeedsAttention):
+                waiting = declare(
+                    Schema(self._schema.load(self._state).stored.root.copy()), declared
+                )
+        schema_notices.report_waiting(self._context, self._dataset, waiting)
 
     def _due(self) -> list[int]:
         """Changes whenever there may be more to rewrite."""

@@ -30,6 +30,8 @@ _TURN_SECONDS, _PAUSE_SECONDS = 1, 0.025
 
 
 class _Swap(msgspec.Struct, frozen=True):
+    """A replacement that is under way, stored so that it can be finished after a crash."""
+
     hidden: str
     sources: list[tuple[str, str]] = []
     """Each one's name and the id in its mark. Empty until the new file is whole."""
@@ -38,6 +40,8 @@ class _Swap(msgspec.Struct, frozen=True):
 
 
 class Swapper:
+    """Rewrites and merges files, under the dataset's lock."""
+
     def __init__(
         self, action: FileWritingAction[ParquetSettings], encoder: Encoder, context: Context
     ) -> None:
@@ -64,24 +68,24 @@ class Swapper:
             with self.locked():
                 pass
 
-    def rewrite(self, source: OwnFile, schema: pa.Schema) -> bool:
+    def rewrite(self, source: OwnFile, target: retyping.Target) -> bool:
         """False if it was moved or changed meanwhile, in which case nothing has changed."""
         if self._files.size(source.entry.name) != source.entry.size:
             return False
         attributes = self._files.attributes(source.entry.name)
         pieces = chain(
-            self._bytes(source.entry), self._encoded([source], schema, source.entry.size)
+            self._bytes(source.entry), self._encoded([source], target, source.entry.size)
         )
         return self._swap([source], "", pieces, attributes)
 
     def merge(
-        self, sources: Sequence[OwnFile], schema: pa.Schema, attributes: Attributes | None
+        self, sources: Sequence[OwnFile], target: retyping.Target, attributes: Attributes | None
     ) -> bool:
         """False if one was moved or changed meanwhile, in which case nothing has changed."""
         # It sorts where the first source did, so that rows keep their order.
         stem = re.sub(r"(-m[0-9a-f]{12})?\.parquet$", "", sources[0].entry.name)
         name = f"{stem}-m{secrets.token_hex(6)}.parquet"
-        return self._swap(sources, name, self._encoded(sources, schema, 0), attributes)
+        return self._swap(sources, name, self._encoded(sources, target, 0), attributes)
 
     def _swap(
         self,
@@ -114,15 +118,15 @@ class Swapper:
             yield piece
 
     def _encoded(
-        self, sources: Sequence[OwnFile], schema: pa.Schema, after: int
+        self, sources: Sequence[OwnFile], target: retyping.Target, after: int
     ) -> Iterator[bytes]:
-        tables = (table for source in sources for table in self._tables(source, schema))
+        tables = (table for source in sources for table in self._tables(source, target))
         first = sources[0]
         return self._encoder.encode(
             tables, first.mark.rule, first.directory, after=after, slow_source=True
         )
 
-    def _tables(self, source: OwnFile, schema: pa.Schema) -> Iterator[pa.Table]:
+    def _tables(self, source: OwnFile, target: retyping.Target) -> Iterator[pa.Table]:
         name, rows = source.entry.name, 0
         with _reading(name):
             if not (file := open_parquet(self._files, source.entry)):
@@ -131,7 +135,7 @@ class Swapper:
                 if self._context.cancelled.is_set():
                     raise Cancelled("it was cancelled")
                 rows += len(batch)
-                yield retyping.converted(pa.Table.from_batches([batch]), schema)
+                yield retyping.converted(pa.Table.from_batches([batch]), target)
         if rows != source.mark.rows:
             raise UnreadableFile(name, f"it gave {rows} of its {source.mark.rows} rows")
 

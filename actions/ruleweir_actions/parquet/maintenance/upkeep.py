@@ -21,6 +21,8 @@ _UNITS_FINEST_FIRST = ("minute", "hour", "day", "month", "year")
 
 
 class _Source(NamedTuple):
+    """A file that may be merged, with its mode, owner and time."""
+
     file: OwnFile
     attributes: Attributes | None
 
@@ -30,6 +32,8 @@ class _Source(NamedTuple):
 
 
 class Upkeep:
+    """One call of `compact` or `expire` on a dataset."""
+
     def __init__(
         self,
         action: FileWritingAction[ParquetSettings],
@@ -107,7 +111,8 @@ class Upkeep:
             target = retyping.target_for(self._schema.load(self._state), group[0].file.entry.name)
             while files := [source.file for source in group]:
                 # A lone file gets the present columns too, since some readers look at only one.
-                if len(files) == 1 and files[0].schema.equals(target) and not files[0].mark.after:
+                is_current = files[0].schema.equals(target.schema) and not files[0].mark.after
+                if len(files) == 1 and is_current:
                     break
                 known = (source.attributes for source in group if source.attributes)
                 newest = max(known, key=lambda one: one.modified_ns, default=None)

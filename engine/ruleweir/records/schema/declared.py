@@ -125,9 +125,8 @@ def declare(
             schema.widenings += 1
         stored.pinned |= wanted.pinned
         stored.declared |= wanted.declared
-        # Rules that share a directory would otherwise undo each other's setting for ever.
-        if wanted.unit or wanted.format:
-            stored.unit, stored.format = wanted.unit, wanted.format
+        if wanted.declared:
+            stored.unit, stored.format = wanted.unit or stored.unit, wanted.format
         if stored.element and wanted.element:
             stored.element = join(stored.element, wanted.element, f"{path}[]")
         spellings = stored.spellings()
