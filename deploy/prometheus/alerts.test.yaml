@@ -11,6 +11,7 @@ tests:
       - {series: 'ruleweir_spool_bytes{instance="b", rule="r"}', values: 50x40}
       - {series: 'ruleweir_spool_age_seconds{instance="a", rule="r"}', values: 86400x40}
       - {series: 'ruleweir_failed_runs_total{instance="a", rule="r"}', values: 7x40}
+      - {series: 'ruleweir_rescued_total{instance="a", rule="r"}', values: 7x40}
       - {series: 'ruleweir_dead_letters{instance="a", rule="r"}', values: 7x20 0x20}
       - {series: 'ruleweir_problem{instance="a", rule="r"}', values: 0x25 1x8 0x6}
       - {series: 'ruleweir_parked{instance="a", rule="r"}', values: 0x40}
@@ -33,6 +34,7 @@ tests:
       - {series: 'ruleweir_spool_bytes{instance="a", rule="full"}', values: 100x20}
       - {series: 'ruleweir_spool_age_seconds{instance="a", rule="r"}', values: 100000x20}
       - {series: 'ruleweir_failed_runs_total{instance="a", rule="r"}', values: 0x15 1x4}
+      - {series: 'ruleweir_rescued_total{instance="a", rule="r"}', values: 0x15 1x4}
       - {series: 'ruleweir_dead_letters{instance="a", rule="r"}', values: 7x15 8x4}
       - {series: 'ruleweir_problem{instance="a", rule="r"}', values: 1x20}
       - {series: 'ruleweir_problem{instance="b", rule="r"}', values: 1x20}
@@ -57,6 +59,7 @@ tests:
           - {labels: '{alertname="RuleweirBatchesParked", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirRunsFailed", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirNewDeadLetters", rule="r"}', value: 1}
+          - {labels: '{alertname="RuleweirValuesRescued", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirNotice", rule="r"}', value: 1}
           - {labels: '{alertname="RuleweirNotice"}', value: 1}
           - {labels: '{alertname="RuleweirFileRefused"}', value: 1}

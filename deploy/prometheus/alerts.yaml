@@ -80,6 +80,13 @@ groups:
           summary: "{{ $labels.rule }} has new dead letters."
           description: "`ruleweir dead list` gives the reasons."
 
+      - alert: RuleweirValuesRescued
+        expr: max by (rule) (increase(ruleweir_rescued_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Values of {{ $labels.rule }} missed their column and went to _rescued."
+          description: "`ruleweir status` names the field and the fix."
+
       - alert: RuleweirNotice
         expr: max by (rule) (ruleweir_notices) > 0 or max(ruleweir_engine_notices) > 0
         for: 15m

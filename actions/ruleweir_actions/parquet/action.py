@@ -76,6 +76,12 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
 
         while True:
             reading = Decoding(self._decoder, DirectorySchema(self._schema, context.state))
+            if self.settings.proto_file and (waiting := self._schema.waiting):
+                # Protobuf is read straight into the declared type, so it cannot keep the old one.
+                raise NeedsAttention(
+                    f'"{waiting[0].path}" is {waiting[0].stored.sql()} in this directory. Run '
+                    "`ruleweir repair` for this rule to change it, and then `ruleweir retry`."
+                )
             with suppress(SchemaGrew):
                 if self.settings.partition_by:
                     drafts, notes = self._partitions.write(context, batch, reading)
@@ -169,12 +175,16 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         return describing.newest_rows(self.files, count, self.settings.partition_by)
 
     def _write(self, context: Context, directory: str, tables: Any) -> list[Draft]:
-        rows = 0
+        from ruleweir.records.schema.rescued import RescuedCounts
+        from ruleweir_actions.parquet.schema_notices import report_rescued
+
+        rows, rescued = 0, RescuedCounts()
 
         def counted() -> Any:
             nonlocal rows
             for table in tables:
                 rows += len(table)
+                rescued.add(table)
                 yield table
 
         pieces = self._encoder.encode(counted(), context.rule_key, directory)
@@ -182,6 +192,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             return []
         draft = self.write_draft(context, chain([first], pieces), directory)
         draft.rows = rows
+        report_rescued(context, self._schema.cached_root, rescued)
         return [draft]
 
     def _mark_complete(self, context: Context, directory: str) -> None:
