@@ -11,7 +11,8 @@ from ruleweir.action import NeedsAttention
 from ruleweir.records.schema.columns import Column, quoted
 
 # Hive's metastore, which Trino shares, keeps names and types in lists that it cannot escape.
-_HIVE_COLUMN = re.compile(r"(?!\s|.*\$\{)[^.:,;`\x00-\x1f]+(?<!\s)")
+# Hive also passes a file's columns on as text, which it splits at spaces and brackets.
+_HIVE_COLUMN = re.compile(r"[^.:,;=(){}`\s\x00-\x1f]+")
 _TRINO_COLUMN = re.compile(r"(?!\s)[^,\x00-\x1f]+(?<!\s)")
 _HIVE_MEMBER = re.compile(r"\w+", re.ASCII)
 _TRINO_MEMBER = re.compile(r"(?!\s)[\w.$ ]+(?<!\s)")
