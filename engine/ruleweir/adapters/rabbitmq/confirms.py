@@ -17,9 +17,12 @@ _FRAME = struct.Struct(">BHI").pack
 _CONTENT = struct.Struct(">BHIHHQ").pack
 _TAG = struct.Struct(">QB").unpack_from
 _END = b"\xce"
+_UNROUTABLE = (
+    'no queue is bound to "{}" with the key "{}". Bind one, or correct the exchange or topic.'
+)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     messages: Sequence[Outgoing]
     unconfirmed: int
@@ -105,16 +108,10 @@ class Confirms:
 
     def _unroutable(self, key: str, body: bytes) -> None:
         """A return carries no tag, but it comes before its message's confirm."""
-        for request in {
-            id(one): one for one in self._open.values() if not one.done.done()
-        }.values():
-            if any(sent.routing_key == key and sent.body == body for sent in request.messages):
-                request.fail(
-                    NeedsAttention(
-                        f'no queue is bound to "{self._exchange}" with the key "{key}". Bind one, '
-                        "or correct the exchange or topic."
-                    )
-                )
+        for request in set(self._open.values()):
+            waiting = () if request.done.done() else request.messages
+            if any(sent.routing_key == key and sent.body == body for sent in waiting):
+                request.fail(NeedsAttention(_UNROUTABLE.format(self._exchange, key)))
 
 
 @lru_cache(maxsize=65_536)

@@ -68,11 +68,8 @@ class BrokerProbe:
     async def check_input(self, topology: Topology) -> str:
         queue, is_stream = topology.queue, topology.queue_type == "stream"
         # A hashing exchange is our own, like the queue.
-        bindings = [
-            Binding(queue, one.exchange, one.key)
-            for one in topology.bindings
-            if one.kind in ("", "onward")
-        ]
+        incoming = [one for one in topology.bindings if one.kind in ("", "onward")]
+        bindings = [Binding(queue, one.exchange, one.key) for one in incoming]
         configure, if_missing = f'configure the queue "{queue}"', None
 
         async def declare(channel: AbstractChannel) -> None:
@@ -158,22 +155,20 @@ async def _try_declaring(session: RabbitSession, exchange: str, kind: str) -> No
 
 async def _compare_type(session: RabbitSession, bindings: list[Binding], kind: str) -> None:
     """An exchange of another type takes the bindings, and routes by its own rules."""
-    name = bindings[0].exchange  # An input has one.
+    name, found = bindings[0].exchange, None  # An input has one.
     async with translated(f'cannot look at the exchange "{name}"'):
         channel = await session.connection.channel(publisher_confirms=False)
         try:
             await channel.get_exchange(name)
             await channel.declare_exchange(name, kind, durable=True)
+            await channel.close()
         except exceptions.AMQPChannelError as refusal:
             found = _OTHER_TYPE.search(str(refusal))
-        else:
-            return await channel.close()
     if found and not all(_routes_alike(kind, found[1], one.key) for one in bindings):
         raise NeedsAttention(
             f'"{name}" is a {found[1]} exchange, so the rule would not get what it asks for. Give '
             f'the input the type "{found[1].title()}", or another exchange.'
         )
-    return None
 
 
 def _routes_alike(wanted: str, actual: str, key: str) -> bool:

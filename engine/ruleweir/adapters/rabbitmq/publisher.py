@@ -59,7 +59,8 @@ class Publisher:
     async def _open_channel(self, session: RabbitSession, exchange: str) -> None:
         if exchange:
             await session.declare_exchange(exchange, "topic")
-        async with translated(f'cannot publish to "{exchange}"'):
+        doing = f'cannot publish to "{exchange}"'
+        async with translated(doing):
             channel = await (await session.connection.channel()).get_underlay_channel()
         confirms = Confirms(channel.number, exchange, session.underlay.connection_tune.frame_max)
         self._channels[exchange] = confirms
@@ -70,11 +71,6 @@ class Publisher:
                 del self._channels[exchange]
             session.wire.takers.pop(channel.number, None)
             cause = None if closing.cancelled() else closing.exception()
-            confirms.fail(
-                translate(
-                    f'cannot publish to "{exchange}"',
-                    cause or ConnectionError("the connection was lost"),
-                )
-            )
+            confirms.fail(translate(doing, cause or ConnectionError("the connection was lost")))
 
         channel.closing.add_done_callback(closed)

@@ -68,10 +68,9 @@ class Bindings:
             self._services.binding_watch.add(self)
 
     async def look(self, session: Session) -> int | None:
-        now, name = self._services.clock(), self._marker.exchange
-        return (
-            now if await session.has_exchange(name if self.is_marked else self.exchange) else None
-        )
+        now = self._services.clock()
+        name = self._marker.exchange if self.is_marked else self.exchange
+        return now if await session.has_exchange(name) else None
 
     async def restore(self, session: Session) -> None:
         """Make again what is gone, unless the rule has been removed or changed elsewhere."""

@@ -77,13 +77,9 @@ class Intake:
     async def is_caught_up(self) -> bool:
         """Whether nothing waits at the broker for this rule. Not while it cannot be asked."""
         session, topology = self._session, self.subscription.topology
+        has_settled = time.monotonic() - self._subscribed_at >= _QUIET_SECONDS
         with suppress(RuleweirError):
-            if (
-                session
-                and topology
-                and self.ready
-                and time.monotonic() - self._subscribed_at >= _QUIET_SECONDS
-            ):
+            if session and topology and self.ready and has_settled:
                 # Shielded: a call that is cancelled closes its channel.
                 return await asyncio.shield(session.is_drained(topology.queue))
         return False
@@ -129,12 +125,8 @@ class Intake:
         async with self._services.broker.connect(self._health.name) as session:
             await self._bindings.make(session)
             await self._pressure.refresh()
-            if (
-                topology
-                and self.subscription.consume
-                and self._has_started()
-                and not self._pressure.excess(1)
-            ):
+            is_due = self.subscription.consume and self._has_started()
+            if topology and is_due and not self._pressure.excess(1):
                 await self._services.in_worker(self._spool.check_writable)
                 await self._consume(session, topology)
             else:
