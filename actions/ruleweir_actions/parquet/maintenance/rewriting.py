@@ -170,6 +170,8 @@ class Rewriter:
 
     def _needs_repair(self, file: OwnFile, target: retyping.Target) -> bool:
         """Whether a file with the right types still gains from a rewrite."""
+        if file.int96 not in (None, self._settings.timestamps == "int96"):
+            return True
         return retyping.lacks_nested_member(file.schema, target) or any(
             retyping.fields_with_fitting_values(cells, target)
             for cells in rescued_cells(self._files, file.entry)

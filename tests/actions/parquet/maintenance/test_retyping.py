@@ -144,3 +144,10 @@ def test_duckdb_reads_a_struct_that_gained_a_struct_after_repair(build, out):
     assert writer.repair() == "rewrote 1 file"
     boxes = [{"w": 1, "lid": None}, None, {"w": 1, "lid": {"h": 2}}]
     assert [box for (box,) in query(out, "box")] == boxes
+
+
+def test_repair_gives_earlier_files_the_rules_kind_of_timestamp(build, out):
+    earlier = written(build, out, "2027-01-03", schema={"v": "timestamp"})
+    writer = Writer(build(out, timestamps="int96"), earlier.state)
+    assert [writer.repair(), writer.repair()] == ["rewrote 1 file", "nothing to rewrite"]
+    assert pq.read_metadata(*out.iterdir()).schema.column(0).physical_type == "INT96"
