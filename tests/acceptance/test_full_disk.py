@@ -66,4 +66,5 @@ def test_dead_letters_wait_for_room_and_a_full_disk_shows_in_status(
     engine.start(ready=False)
     engine.until(lambda: len(engine.events("store.no_room")) == 2)
     resize(disk, 320)
-    engine.until_books(name, received=600, dead_letters=600, problem="")
+    engine.until_books(name, dead_letters=600, problem="")
+    engine.until_settled(name, 600)
