@@ -138,6 +138,8 @@ def test_a_dead_letter_is_replayed_once_its_rule_is_corrected(
     console.shows(".parquet")
     console.button("Show the newest rows").click()
     console.shows("message 1")
+    console.field("Query engine").select_option("trino")
+    console.shows("external_location")
 
 
 def test_the_overview_shows_trouble_and_fixes_it(console, client, engine, rabbit, probe, name):

@@ -83,11 +83,16 @@ class PartitionWriter:
             text = f'Rows went to the partition {NULL} because of "{field}": {fix}.'
             context.notices.report("default-partition", text, field, count)
 
-    def _declared(self, layout: Layout) -> set[str]:
-        settings = self._settings
-        if settings.message_format == "protobuf":
-            return set(layout.stored.root.fields)
-        return {*OWN_NAMES, *(settings.declared.fields if settings.declared else ())}
+    def _declared(self, layout: Layout) -> dict[str, Column]:
+        fields, is_protobuf = layout.stored.root.fields, self._settings.message_format == "protobuf"
+        named = self._settings.declared.fields if self._settings.declared else ()
+        # A declared type that still waits for `repair` must not keep values out of the path.
+        return {
+            name: fields[name]
+            for part in self._settings.partition_by
+            if (name := part.field or part.time) in fields
+            and (is_protobuf or name in OWN_NAMES or (name in named and fields[name].declared))
+        }
 
     def _retype(self, context: Context, layout: Layout, sorter: Sorter) -> None:
         """No file holds a column that is in the path, so it may follow the values that come now.

@@ -45,6 +45,17 @@ def test_an_odd_first_value_does_not_spoil_a_partition_field(build, out, first):
     assert "`k` string" in action.ddl(context(state), "hive")
 
 
+def test_a_declared_type_limits_a_partition_field_unless_it_waits_for_repair(build, out):
+    build(out / "a", partitionBy="k", schema={"k": "long"}).run(
+        context(), bodies({"k": "x", "n": 0})
+    )
+    assert placed(out / "a") == [f"k={NULL}"]
+    build(out / "b", partitionBy="k").run(context(state := MemoryState()), bodies({"k": 0, "n": 0}))
+    redeclared = build(out / "b", partitionBy="k", schema={"k": "string"})
+    redeclared.run(context(state), bodies({"k": "DE", "n": 1}))
+    assert placed(out / "b") == ["k=0", "k=DE"]
+
+
 def test_a_partition_column_is_text_in_the_ddl_once_one_directory_is(build, out):
     state, action = MemoryState(), build(out, partitionBy="k")
     action.run(context(state), bodies({"k": 1}, {"k": 2}, {}))
@@ -91,6 +102,7 @@ def test_days_completion_and_retention_follow_the_zone(build, out):
     [
         ("2024-01-03", {}, {"n": "long"}),
         ("2024-01-03", {}, {"at": "date"}),
+        ("20240103", {}, {"at": "timestamp('%Y%m%d')"}),
         (20240103, {"format": "%Y%m%d"}, {"n": "long"}),
         ("03/01/2024 01:30", {"format": "%d/%m/%Y %H:%M"}, {"n": "long"}),
     ],

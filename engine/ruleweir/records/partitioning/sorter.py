@@ -1,8 +1,9 @@
 """Sorting a batch's rows into partitions, in bounded memory."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ from ruleweir.records.partitioning import values as row_values
 from ruleweir.records.partitioning.names import can_name_a_directory
 from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema import arrays
-from ruleweir.records.schema.columns import RESCUED, Kind
+from ruleweir.records.schema.columns import RESCUED, Column, Kind
 from ruleweir.records.schema.fitting import pointer, scalar_kind
 
 MOST_PARTITIONS = 50_000
@@ -26,11 +27,11 @@ class Sorter:
     """A batch's rows by partition: 32 MiB in memory, and the rest in the caller's scratch file.
 
     Call `add` for each table, then `directories`, and then `tables` for each directory.
-    `declared` names the top-level fields whose types the rule fixes.
+    `declared` has the columns of the top-level fields whose types the rule fixes.
     """
 
     def __init__(
-        self, parts: Sequence[Part], scratch: IO[bytes], declared: Collection[str] = ()
+        self, parts: Sequence[Part], scratch: IO[bytes], declared: Mapping[str, Column]
     ) -> None:
         self.rescued = 0
         """How many values this put into `_rescued`, less those that it took out for a path."""
@@ -124,6 +125,8 @@ class Sorter:
     def _periods(self, part: Part, table: pa.Table, arrived_ms: list[int]) -> pa.Array:
         if part.time:
             values = self._column(table, part.time)
+            if part.timezone and _holds_days(self._declared.get(part.time)):
+                values = values.cast(pa.date32(), safe=False)
             times = row_values.times_of(values, self._misfits_of(table, part.time, values), part)
         else:
             times = pa.array(arrived_ms, pa.timestamp("ms", "UTC")).cast(arrays.TIMESTAMP)
@@ -170,6 +173,11 @@ class Sorter:
         if misfits := row_values.rescued_at(table, path, values):
             self.unknown.discard(path)
         return misfits
+
+
+def _holds_days(column: Column | None) -> bool:
+    """Such a column stores a day as midnight in UTC, which is the day before further west."""
+    return bool(column and column.format and not re.search("%[HIXTc]", column.format))
 
 
 def _grouped(keys: list[pa.Array]) -> tuple[pa.Array, list[int]]:
