@@ -33,11 +33,6 @@ class PartitionTracker:
     spelling: Callable[[Context], Callable[[str], str]] = lambda _: str
     """Gives a function from a partition's stored name to the name that it has at present."""
 
-    @property
-    def end_of(self) -> bool:
-        """Whether its partitions have ends, so that the clock alone can complete one."""
-        return self.period_of is not None
-
     def committed(self, context: Context, names: Iterable[str], latest: int) -> Result:
         """`names` are the partitions that the batch wrote to, and `latest` is its latest time."""
         periods = {name: self._period(name) for name in names}

@@ -135,4 +135,4 @@ def _followers(rule: Rule) -> list[ActionSpec]:
 
 
 def _has_time_partitions(action: Action[Any]) -> bool:
-    return bool(action.partition_tracker and action.partition_tracker.end_of)
+    return bool(action.partition_tracker and action.partition_tracker.period_of)
