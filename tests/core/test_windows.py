@@ -67,9 +67,9 @@ def test_a_flush_still_cuts_whole_windows_first_and_is_then_spent():
     window.add([Arrival(25, 5)])
     window.flush(125, "flush")
     assert cuts(window, 9) == [
-        ClosedWindow(100, 10, 5, "count"),
-        ClosedWindow(110, 10, 5, "count"),
-        ClosedWindow(120, 5, 9, "flush"),
+        ClosedWindow(100, 10, 5, "count", 5),
+        ClosedWindow(110, 10, 5, "count", 5),
+        ClosedWindow(120, 5, 9, "flush", 5),
     ]
     window.add([Arrival(3, 10)])
     assert cuts(window, 11) == []
@@ -84,9 +84,9 @@ def test_the_clock_closes_nothing_while_arrivals_are_unread():
 def test_a_group_that_straddles_a_boundary_joins_the_next_window():
     window = Window(WindowPolicy(interval=10), 0)
     window.add([Arrival(1, 3)])
-    assert cuts(window, 10) == [ClosedWindow(0, 1, 10, "time")]
+    assert cuts(window, 10) == [ClosedWindow(0, 1, 10, "time", 0)]
     window.add([Arrival(1, 9), Arrival(1, 12)])
-    assert cuts(window, 20) == [ClosedWindow(1, 2, 20, "time")]
+    assert cuts(window, 20) == [ClosedWindow(1, 2, 20, "time", 10)]
 
 
 def test_immediate_messages_that_wait_together_are_one_run():

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
@@ -93,7 +93,7 @@ class Context(msgspec.Struct, frozen=True):
     idempotency_key: str
     """The same for every attempt of this action in this run."""
     logical_time: datetime
-    """When the window closed, or the time of the tick or event that fired the run."""
+    """When the window closed, the tick, or the time of the run or partition that fired this one."""
     state: SharedState
     broker: Publisher = _NoBroker()
     payload: Any = None
@@ -128,6 +128,20 @@ class Context(msgspec.Struct, frozen=True):
     """The engine's own key for the rule. Actions read `rule_key`."""
     clock: Callable[[], int] = lambda: time.time_ns() // 1_000_000
     """The time in epoch milliseconds, on which all nodes agree. A node's own clock may differ."""
+    period: tuple[datetime, datetime] | None = None
+    """Actions read `period_start` and `period_end`."""
+    timezone: tzinfo = UTC
+    """The zone in which the run's dates are meant. The times here are all given in UTC."""
+
+    @property
+    def period_start(self) -> datetime:
+        """The start of the time that the run covers, such as the tick before its own."""
+        return self.period[0] if self.period else self.logical_time
+
+    @property
+    def period_end(self) -> datetime:
+        """The first instant after the time that the run covers."""
+        return self.period[1] if self.period else self.logical_time
 
     @property
     def rule_key(self) -> str:

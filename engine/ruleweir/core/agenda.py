@@ -7,10 +7,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from ruleweir.core.periods import time_of_events, time_of_tick, zone_of
 from ruleweir.core.policies import Launch, LaunchContext, PassOver, Policy, Wait
 from ruleweir.core.timetables.timetable import Once, Timetable
 from ruleweir.core.triggers import Leaf, Partitions, Trigger, is_met, leaves
-from ruleweir.model import Event, Run, RunInput, RunStatus, TriggerState, to_datetime
+from ruleweir.model import Event, Run, RunInput, RunStatus, RunTime, TriggerState, to_datetime
 
 MISSED_AFTER = 60_000
 """A tick that the engine reaches later than this was missed, as if the engine had been down."""
@@ -28,6 +29,13 @@ class SchedulePlan:
     trigger: Trigger
     policy: Policy
     input: RunInput
+    zone: str = ""
+    """The schedule's own time zone, if it names one."""
+
+    def time_at(self, moment: int, anchor: int) -> RunTime:
+        """The time of a run that is asked for at any moment, which need not be a tick."""
+        clock = next((one for one in leaves(self.trigger) if isinstance(one, Timetable)), None)
+        return time_of_tick(clock, moment, anchor) if clock else RunTime.at(moment, self.zone)
 
 
 @dataclass
@@ -64,6 +72,8 @@ class Agenda:
         self._clocks: list[tuple[int, Timetable]] = []
         self._decisions = Decisions()
         self._review_at: int | None = None
+        self._last_step: tuple[int, int | None] = (0, None)
+        """The last tick and the one after it, which saves searching for a period's start."""
 
     def follow(
         self, plan: SchedulePlan, version: int, changed_at: int, running_since: int, now: int
@@ -73,7 +83,7 @@ class Agenda:
         resumed = running_since != state.running_since
         if resumed or version != state.version:
             self.halt(f"the rule was {'changed' if version != state.version else 'paused'}", now)
-        self.plan, self._leaves = plan, leaves(plan.trigger)
+        self.plan, self._leaves, self._last_step = plan, leaves(plan.trigger), (0, None)
         self._clocks = [
             (at, one) for at, one in enumerate(self._leaves) if isinstance(one, Timetable)
         ]
@@ -101,7 +111,7 @@ class Agenda:
         """Stop, and drop the waiting runs. Their partitions still count towards the next run."""
         state = self.trigger_state
         if state.partly_met:
-            run = self._make("event", state.tick or now, now, RunInput())
+            run = self._make("event", RunTime.at(state.tick or now), now, RunInput())
             self._pass_over(run, RunStatus.DROPPED, f"{reason} before its trigger was met", now)
             state.hits = [hits * (at in state.counting) for at, hits in enumerate(state.hits)]
             state.partly_met, state.tick = False, None
@@ -143,14 +153,18 @@ class Agenda:
             self.gathered.append(event)
             self._fire_if_met("event", event.at, now)
 
-    def trigger(self, run_id: str, inputs: RunInput, now: int) -> None:
+    def trigger(
+        self, run_id: str, inputs: RunInput, now: int, plan: SchedulePlan | None = None
+    ) -> None:
         """Start a run at once, whatever the policies say. The schedule does not move."""
-        self._launch(self._make("manual", now, now, inputs, run_id), now)
+        time = plan.time_at(now, self.trigger_state.anchor) if plan else RunTime.at(now)
+        self._launch(self._make("manual", time, now, inputs, run_id), now)
 
     def backfill(self, ticks: Sequence[int], now: int) -> None:
         if self.plan:
             for tick in ticks:
-                self._queue(self._make("backfill", tick, now, self.plan.input), now)
+                time = self.plan.time_at(tick, self.trigger_state.anchor)
+                self._queue(self._make("backfill", time, now, self.plan.input), now)
 
     def cancel(self, run_id: str, now: int) -> bool:
         for at, run in enumerate(self.waiting):
@@ -272,18 +286,43 @@ class Agenda:
         inputs = self.plan.input
         if self.gathered:
             inputs, self.gathered = replace(inputs, events=tuple(self.gathered)), []
-        run = self._make(cause, at if state.tick is None else state.tick, now, inputs)
+        run = self._make(cause, self._time_of(state.tick, inputs.events), now, inputs)
         state.hits, state.partly_met, state.tick = [0] * len(self._leaves), False, None
         self._queue(replace(run, tick=at) if self._is_one_clock else run, now)
         return True
+
+    def _time_of(self, tick: int | None, events: Sequence[Event]) -> RunTime:
+        """The time of a run that a tick, some events, or both have fired."""
+        assert self.plan
+        if tick is None:
+            time = time_of_events(events)
+            return time._replace(zone=self.plan.zone or time.zone)
+        state = self.trigger_state
+        if isinstance(clock := self.plan.trigger, Timetable):
+            (before, expected), self._last_step = self._last_step, (tick, state.next_ticks[0])
+            if tick == expected:
+                return RunTime(tick, before, tick, clock.zone_name)
+            return time_of_tick(clock, tick, state.anchor)
+        clocks = [clock for _, clock in self._clocks]
+        ticked = (one for one in clocks if one.next_after(tick - 1, state.anchor) == tick)
+        time = time_of_tick(next(ticked, clocks[0]), tick, state.anchor)
+        return time._replace(zone=self.plan.zone or time.zone or zone_of(events))
 
     @property
     def _is_one_clock(self) -> bool:
         return self.plan is not None and isinstance(self.plan.trigger, Timetable)
 
-    def _make(self, cause: str, at: int, now: int, inputs: RunInput, run_id: str = "") -> Run:
+    def _make(self, cause: str, time: RunTime, now: int, inputs: RunInput, run_id: str = "") -> Run:
         run = Run(
-            run_id or self._new_id(), self.rule, cause, at, RunStatus.WAITING, now, input=inputs
+            run_id or self._new_id(),
+            self.rule,
+            cause,
+            time.logical,
+            RunStatus.WAITING,
+            now,
+            input=inputs,
+            period=(time.start, time.end),
+            timezone=time.zone,
         )
         self._decisions.made[run.id] = run
         return run
@@ -308,7 +347,7 @@ class Agenda:
         self, first: int, last: int | None, reason: str, now: int, *, unique: bool = True
     ) -> None:
         """Record a stretch of skipped ticks as one run, since there may be millions."""
-        run = self._make("tick", first, now, RunInput())
+        run = self._make("tick", RunTime.at(first), now, RunInput())
         if last is not None and last > first:
             run = replace(run, through=last)
             reason += f": this tick and all until {to_datetime(last):%Y-%m-%d %H:%M:%S} UTC"
@@ -331,7 +370,10 @@ class Agenda:
             later = self.waiting[0]
             events = {event.key: event for event in (*partitions, *later.input.events)}
             inputs = replace(later.input, events=tuple(events.values()))
-            self.waiting[0] = self._record(replace(later, input=inputs))
+            later = replace(later, input=inputs)
+            if self.plan and not self._clocks and later.cause == "event":
+                later = later.dated(self._time_of(None, inputs.events))
+            self.waiting[0] = self._record(later)
         else:
             self.gathered = partitions + self.gathered
 

@@ -31,6 +31,7 @@ class ClosedWindow:
     messages: int
     closed_at: int
     cause: str
+    opened_at: int
 
 
 class Window:
@@ -49,7 +50,7 @@ class Window:
         self._waiting: deque[Arrival] = deque()
         self._messages = self._bytes = self._opened_at = self._latest = 0
         self._flush: tuple[int, str] = (0, "")
-        self._closed_at = 0
+        self._closed_at = self._last_close = 0
 
     @property
     def opened_at(self) -> int | None:
@@ -123,8 +124,16 @@ class Window:
         self._latest = arrival.at
         return cause
 
+    def _start(self) -> int:
+        """A time window opens on its boundary, and any other with its first message."""
+        if not (interval := self.policy.interval):
+            return self._opened_at
+        boundary = self._opened_at - (self._opened_at - self.policy.origin) % interval
+        return max(boundary, min(self._last_close, self._opened_at))
+
     def _close(self, at: int, cause: str) -> ClosedWindow:
-        closed = ClosedWindow(self.first, self._messages, at, cause)
+        closed = ClosedWindow(self.first, self._messages, at, cause, min(self._start(), at))
+        self._last_close = at
         self.first += self._messages
         self._messages = self._bytes = 0
         if cause == "time":

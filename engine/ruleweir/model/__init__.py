@@ -22,6 +22,7 @@ from ruleweir.model.events import (
     Event,
     ProgramScope,
     RunInput,
+    RunTime,
     Subject,
     TriggerState,
 )

@@ -38,6 +38,21 @@ class Subject(NamedTuple):
         )
 
 
+class RunTime(NamedTuple):
+    """What a run is for: its logical time, the start and end of its period, and its time zone."""
+
+    logical: int
+    start: int
+    end: int
+    zone: str = ""
+    """An IANA name. Empty means UTC."""
+
+    @classmethod
+    def at(cls, instant: int, zone: str = "") -> "RunTime":
+        """The time of a run whose period has no length."""
+        return cls(instant, instant, instant, zone)
+
+
 class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     """A program reached a status, a dataset has a new partition, or an input fell silent."""
 
@@ -64,6 +79,17 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     """Whether an outside program reported it."""
     formerly: tuple[str, ...] = ()
     """The former names of the rule that raised it."""
+    period_start: int | None = None
+    period_end: int | None = None
+    timezone: str = ""
+
+    @property
+    def time(self) -> RunTime:
+        """The time that it passes on to the runs that it triggers."""
+        logical = self.at if self.logical_time is None else self.logical_time
+        if self.period_start is None or self.period_end is None:
+            return RunTime.at(logical, self.timezone)
+        return RunTime(logical, self.period_start, self.period_end, self.timezone)
 
     @property
     def subject(self) -> Subject:
@@ -92,8 +118,9 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
         """Return the event as subscribers get it."""
         fields: dict[str, Any] = to_builtins(self)
         fields["at"] = to_iso(self.at)
-        if self.logical_time is not None:
-            fields["logicalTime"] = to_iso(self.logical_time)
+        for name in ("logicalTime", "periodStart", "periodEnd"):
+            if name in fields:
+                fields[name] = to_iso(fields[name])
         about: dict[str, Any] = fields.pop("about", {})
         return fields | about
 

@@ -4,8 +4,9 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ruleweir.model.events import NO_INPUT, RunInput
+from ruleweir.model.events import NO_INPUT, RunInput, RunTime
 
 
 class RunStatus(StrEnum):
@@ -75,6 +76,19 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     """With `node`, the spool of its messages. With no node, the run follows the rule's lease."""
     repeats: int = 0
     """How many of its messages another node had a copy of."""
+    period: tuple[int, int] | None = None
+    """The start and end of the time that it covers. Read it through `time`."""
+    timezone: str = ""
+
+    @property
+    def time(self) -> RunTime:
+        start, end = self.period or (self.logical_time, self.logical_time)
+        return RunTime(self.logical_time, start, end, self.timezone)
+
+    def dated(self, time: RunTime) -> "Run":
+        """The same run, for another time."""
+        period = (time.start, time.end)
+        return replace(self, logical_time=time.logical, period=period, timezone=time.zone)
 
     @property
     def kept(self) -> int:

@@ -105,9 +105,8 @@ class Triggered(RuleModel):
             exclude=Triggered.model_fields.keys() - {"timezone"}, exclude_defaults=True
         )
         digest = hashlib.blake2b(f"{written}{tuple(scope)}".encode(), digest_size=8).hexdigest()
-        return SchedulePlan(
-            digest, trigger, policy, RunInput(self.payload, self.properties, self.batch_size)
-        )
+        given = RunInput(self.payload, self.properties, self.batch_size)
+        return SchedulePlan(digest, trigger, policy, given, self.timezone)
 
 
 class CronSchedule(CronTrigger, Triggered):

@@ -1,7 +1,7 @@
 """A source of ticks, with its bounds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from typing import Protocol
 from zoneinfo import ZoneInfo
@@ -45,6 +45,7 @@ class Once:
 
 
 _END_OF_TIME = to_millis(datetime.fromisoformat("9000-01-01T00:00Z"))
+_FURTHEST_BACK = 300 * 366 * 86_400_000
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,25 @@ class Timetable:
     def after(self, moment: int, created: int) -> Iterator[int]:
         while (tick := self.next_after(moment, created)) is not None:
             yield (moment := tick)
+
+    def before(self, moment: int, created: int) -> int:
+        """The last tick before a moment, were there no start or end. With none, the moment."""
+        anchor = created if self.start is None else self.start
+        if isinstance(self.ticks, Every) and not self.excluded:
+            return self.ticks.next_after(moment - 1, anchor) - self.ticks.period
+        clock = self if self.start is self.end is None else replace(self, start=None, end=None)
+        reach = 1000
+        while reach < _FURTHEST_BACK:
+            tick = clock.next_after(max(moment - reach - 1, -1), anchor)
+            if tick is not None and tick < moment:
+                return clock.last_until(tick, moment - 1, anchor)
+            reach *= 8
+        return moment
+
+    @property
+    def zone_name(self) -> str:
+        """Its zone, as a run stores it."""
+        return "" if self.zone.key == "UTC" else self.zone.key
 
     def last_until(self, tick: int, until: int, created: int) -> int:
         """Find the last tick up to `until` by bisection, starting from an earlier `tick`."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ruleweir.core.windows import ClosedWindow, WindowPolicy
 from ruleweir.errors import describe
-from ruleweir.model import Change, Command, Counters, Gauge, Run, RunInput, RunStatus
+from ruleweir.model import Change, Command, Counters, Gauge, Run, RunInput, RunStatus, RunTime
 from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.announcer import Announcer
@@ -166,10 +166,12 @@ class Batcher:
             started_at=now,
             node=services.store.node,
             shard=self._shard.id.shard,
+            period=(closed.opened_at, at),
         )
         if closed.cause == "flush" and self._flushes and (fired := self._flushes[-1][1].arguments):
             given = msgspec.convert(fired["given"], RunInput)
-            run = replace(run, cause=fired["cause"], logical_time=fired["at"], input=given)
+            time = RunTime(*fired["time"]) if "time" in fired else RunTime.at(fired["at"])
+            run = replace(run, cause=fired["cause"], input=given).dated(time)
         change = Change(
             new_runs=[run],
             progress=[Counters(key, run.shard, batched=closed.messages, runs=1)],

@@ -7,7 +7,7 @@ from typing import Any
 from ruleweir.action import Partition
 from ruleweir.core.hops import SpooledHops
 from ruleweir.language.secrets import mask, seal
-from ruleweir.model import Event, Run
+from ruleweir.model import Event, Run, RunTime
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.services import Services
 
@@ -28,6 +28,7 @@ class Announcer:
 
     def statuses(self, run: Run, *statuses: str) -> list[Event]:
         services, rule, about = self.services, self.current.rule, self._about(run)
+        time = run.time
         return [
             Event(
                 "status",
@@ -40,7 +41,10 @@ class Announcer:
                 application=rule.application,
                 version=rule.version,
                 run=run.id,
-                logical_time=run.logical_time,
+                logical_time=time.logical,
+                period_start=time.start,
+                period_end=time.end,
+                timezone=time.zone,
                 reason=run.reason,
                 about=about,
                 formerly=rule.former_names,
@@ -62,13 +66,23 @@ class Announcer:
                 late=bool(partition.late),
                 namespace=rule.namespace,
                 run=run.id,
-                logical_time=run.logical_time,
+                logical_time=time.logical,
+                period_start=time.start,
+                period_end=time.end,
+                timezone=time.zone,
                 about=about,
                 formerly=rule.former_names,
             )
             for partition in partitions
+            for time in [_time_of(partition, run)]
         ]
 
     def _about(self, run: Run) -> dict[str, Any]:
         about, hops = self.current.rule.about, self.hops_of(run)
         return about | {"hops": hops} if hops else about
+
+
+def _time_of(partition: Partition, run: Run) -> RunTime:
+    """A time partition stands for its own period, and any other for that of its run."""
+    period = partition.period
+    return RunTime(period.start, period.start, period.end, period.zone) if period else run.time

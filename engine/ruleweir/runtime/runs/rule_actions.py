@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from copy import deepcopy
+from datetime import UTC
 from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -85,6 +87,8 @@ class RuleActions:
             run_id=run.id,
             idempotency_key=f"{run.id}-{step or len(done)}" + (f"-{run.part}" if run.part else ""),
             logical_time=to_datetime(run.logical_time),
+            period=run.period and (to_datetime(run.period[0]), to_datetime(run.period[1])),
+            timezone=ZoneInfo(run.timezone) if run.timezone else UTC,
             state=services.store,
             broker=services.broker,
             # Copies, since the rule's next run is given the same objects.

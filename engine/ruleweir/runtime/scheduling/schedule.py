@@ -76,7 +76,7 @@ class Schedule:
             given = rule.plan.input if rule.plan else NO_INPUT
             if "payload" in arguments:
                 given = replace(given, payload=arguments["payload"])
-            self.agenda.trigger(arguments["run"], given, now)
+            self.agenda.trigger(arguments["run"], given, now, rule.plan)
         elif command.kind == "backfill":
             self.agenda.backfill(arguments["ticks"], now)
 
@@ -146,7 +146,7 @@ class Schedule:
         own = self._shard.id
         nodes = {own.node} | nodes_with(run.rule, self._membership.others)
         others = {ShardId(node, n) for node in nodes for n in range(self._current.shards)} - {own}
-        fired = {"cause": run.cause, "at": run.logical_time, "given": run.input}
+        fired = {"cause": run.cause, "time": list(run.time), "given": run.input}
         return [Command(run.rule, "flush", fired, *shard) for shard in others]
 
     def _record_gathered(self, change: Change) -> None:
