@@ -10,7 +10,7 @@ from tests.support.datasets import types_of
 from tests.support.rules import count_window, numbered, numbers_in, parquet, rule
 
 STOPPED_IN_THE_SWAP = """
-import os, sys
+import os, signal, sys
 from ruleweir.cli import main
 from ruleweir_actions.storage.local import LocalFiles
 
@@ -21,6 +21,7 @@ def signal_and_delete(files, name):
     delete(files, name)
 
 LocalFiles.delete = signal_and_delete
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 main()
 """
 

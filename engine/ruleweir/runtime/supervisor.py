@@ -18,6 +18,7 @@ from ruleweir.runtime.cluster.heartbeat import Gauges, Membership
 from ruleweir.runtime.cluster.leases import Leases
 from ruleweir.runtime.cluster.refused_rules import RefusedRules
 from ruleweir.runtime.live_rule import LiveRule
+from ruleweir.runtime.retrying import RetryLoop
 from ruleweir.runtime.scheduling.event_feed import EventFeed, Groups, Listeners
 from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services, pause
@@ -106,19 +107,19 @@ class Supervisor:
         )
 
     async def _poll(self) -> None:
-        failing = False
-        while True:
+        def say_once(outage: Exception) -> None:
+            if retries.failures == 1:
+                log.warning("store.unavailable", reason=outage)
+
+        async def look() -> bool:
             await pause(self._nudged, _POLL_SECONDS)
             self._nudged.clear()
-            try:
-                while await self._catch_up():
-                    pass
-                failing = False
-            except Unavailable as outage:
-                if not failing:
-                    log.warning("store.unavailable", reason=outage)
-                failing = True
-                await asyncio.sleep(1)
+            while await self._catch_up():
+                pass
+            return True
+
+        retries = RetryLoop(say_once, 1, Unavailable)
+        await retries.run(look)
 
     async def _catch_up(self) -> bool:
         """Returns whether there is more to do at once."""
