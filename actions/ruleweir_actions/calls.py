@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from ruleweir.action import (
@@ -14,12 +15,16 @@ from ruleweir.action import (
     Result,
     Resumable,
 )
-from ruleweir.language.expressions import MESSAGE_NAMES, Scope
+from ruleweir.language.expressions import MESSAGE_NAMES, Expression, Scope
+from ruleweir.language.json_text import write_json
 from ruleweir.language.templates import Template
 from ruleweir.model import to_iso, to_millis
-from ruleweir.records.messages import scope_reader
+from ruleweir.records.encodings import plain_envelope
+from ruleweir.records.messages import JSON_TYPE
 
 T = TypeVar("T")
+_BODY = Expression("body")
+_NO_ONE_TOPIC = "it is forwarded whole, and its records do not give one topic. Send them apart"
 
 
 class Call(NamedTuple):
@@ -64,13 +69,14 @@ def run_summary(scope: Scope) -> dict[str, Any]:
 class Caller:
     """Makes a call for each message if the rule is `immediate` or a template uses a message.
 
-    Otherwise it makes one call for the whole run.
+    Otherwise it makes one call for the whole run. If a template uses `body`, a message with
+    several records gives a call for each, with that record as its body.
     """
 
     def __init__(self, templates: Iterable[Template]) -> None:
-        names = {name for template in templates for name in template.names}
+        self._placeholders = [one for template in templates for one in template.placeholders]
+        names = {name for placeholder in self._placeholders for name in placeholder.names}
         self._uses_messages = not names.isdisjoint(MESSAGE_NAMES)
-        self._read = scope_reader(names, exact=True)
         self.resumable = Resumable()
 
     def is_per_message(self, batch: Batch) -> bool:
@@ -78,9 +84,20 @@ class Caller:
 
     def each(self, context: Context, batch: Batch, perform: Callable[[Call], str]) -> Result:
         shared = run_scope(context, batch)
-        return self.resumable.each(
-            context, batch, lambda message: perform(self._call_for(context, shared, message))
-        )
+        read = batch.reader.scope_reader(self._placeholders, exact=True)
+        read_whole = batch.reader.scope_reader([*self._placeholders, _BODY], exact=True)
+
+        def perform_all(message: Message) -> str:
+            key = _key_of(context, message)
+            if len(scopes := read(message.body, message.envelope)) == 1:
+                return perform(Call(shared | scopes[0], key, message))
+            text, wrapping = "", plain_envelope(message.envelope, JSON_TYPE)
+            for at, scope in enumerate(read_whole(message.body, message.envelope)):
+                record = replace(message, body=write_json(scope["body"]), envelope=wrapping)
+                text = perform(Call(shared | scope, f"{key}-{at}", record))
+            return text
+
+        return self.resumable.each(context, batch, perform_all)
 
     def once(self, context: Context, batch: Batch, perform: Callable[[Call], str]) -> Result:
         with no_message_to_blame():
@@ -92,26 +109,32 @@ class Caller:
     def build_each(
         self,
         context: Context,
-        shared: Scope,
+        batch: Batch,
         messages: Iterable[Message],
         progress: BatchProgress,
         build: Callable[[Call, Message], T],
     ) -> dict[int, T]:
-        """Build what to send for each unsettled message, by number, and reject the bad ones."""
-        built = {}
+        """Build what to send for each unsettled message, by number, and reject the bad ones.
+
+        A message is sent whole, so all of its records must give the same result.
+        """
+        shared, built = run_scope(context, batch), {}
+        read = batch.reader.scope_reader(self._placeholders, exact=True)
         for message in messages:
             if message.number > progress.through:
                 try:
-                    built[message.number] = build(self._call_for(context, shared, message), message)
+                    key, scopes = _key_of(context, message), read(message.body, message.envelope)
+                    made = [build(Call(shared | one, key, message), message) for one in scopes]
+                    if not made or made.count(made[0]) < len(made):
+                        raise BadMessage(_NO_ONE_TOPIC)
+                    built[message.number] = made[0]
                 except BadMessage as error:
                     progress.rejected[message.number] = str(error)
         return built
 
-    def _call_for(self, context: Context, scope: Scope, message: Message) -> Call:
-        """Raises `BadMessage` if a template needs a body that is not JSON."""
-        if self._uses_messages:
-            scope = scope | self._read(message.body, message.envelope)
-        return Call(scope, f"{context.idempotency_key}-{message.number}", message)
+
+def _key_of(context: Context, message: Message) -> str:
+    return f"{context.idempotency_key}-{message.number}"
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from ruleweir.language.fields import Count, PositiveDuration, Templated
 from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import shown
 from ruleweir.language.templates import Template, as_text, in_line
-from ruleweir.records.encodings import unzip
+from ruleweir.records.encodings import as_utf8
 from ruleweir_actions.calls import Call, Caller, run_summary
 from ruleweir_actions.servers import Server, server_url
 
@@ -168,7 +168,7 @@ class EmailAction(Action[EmailSettings]):
         if self.settings.body:
             return self.settings.body.render(call.scope, as_text)
         if call.message:
-            return unzip(call.message.body, call.message.envelope).decode(errors="replace")
+            return as_utf8(call.message.body, call.message.envelope).decode(errors="replace")
         return msgspec.json.format(write_json(run_summary(call.scope))).decode()
 
     def _send(self, period: _Period, key: str, subject: str, text: str) -> None:

@@ -31,7 +31,6 @@ from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import fault
 from ruleweir.language.secrets import mask
 from ruleweir.language.templates import Template, as_text, in_json, in_line, in_url
-from ruleweir.records.encodings import unzip
 from ruleweir_actions.calls import Call, Caller, no_message_to_blame, run_scope, run_summary
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.servers import Server
@@ -191,7 +190,7 @@ class HttpAction(Action[HttpSettings]):
             return self.settings.body.render(call.scope, _escape_for(kind)).encode()
         if call.message is None:
             return write_json(run_summary(call.scope))
-        return unzip(call.message.body, call.message.envelope)
+        return call.message.body
 
     def _text_or_error(self, status: int, retry_after: str, reply: str) -> str:
         text = f"{self._host} answered {status} {in_line(reply)}".strip()

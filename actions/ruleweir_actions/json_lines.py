@@ -4,31 +4,51 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ruleweir.action import BadMessage, Batch, read_json
-from ruleweir.records.encodings import unzipped
+from ruleweir.action import BadMessage, Batch
+from ruleweir.language.json_text import write_json
+from ruleweir.records.encodings import LARGEST_BODY, are_plain
+from ruleweir.records.json import documents
+from ruleweir.records.messages import RecordReader
 
 _check = msgspec.json.Decoder(msgspec.Raw).decode
-_BOM = b"\xef\xbb\xbf"
 
 
 def json_lines(batch: Batch, rejected: dict[int, str]) -> Iterator[tuple[list[int], list[bytes]]]:
-    """Numbers and lines, a chunk at a time. Only white space between tokens is changed."""
-    for chunk in unzipped(batch.chunks(), rejected):
+    """Numbers and lines, a chunk at a time. Several records in one message become an array."""
+    reader = batch.reader
+    for chunk in batch.chunks():
         numbers, lines = [], []
+        is_plain = reader.message_format == "JSON" and are_plain(chunk.envelopes)
         for number, body, wrapping in zip(
             chunk.numbers, chunk.bodies, chunk.envelopes, strict=True
         ):
             try:
-                try:
-                    _check(body)
-                    if not body.isascii():
-                        body.decode()
-                except (ValueError, RecursionError):
-                    read_json(body, wrapping)
+                is_bare = is_plain and len(body) <= LARGEST_BODY
+                lines.append(_line(body) if is_bare else _decoded(reader, body, wrapping))
+                numbers.append(number)
             except BadMessage as error:
                 rejected[number] = str(error)
-                continue
-            numbers.append(number)
-            lines.append(body.removeprefix(_BOM).strip().replace(b"\n", b" ").replace(b"\r", b" "))
         if lines:
             yield numbers, lines
+
+
+def _decoded(reader: RecordReader, body: bytes, wrapping: bytes) -> bytes:
+    values = reader.protobuf
+    texts = [
+        write_json(values.reader(None)(data)) if values and is_protobuf else _line(data)
+        for data, is_protobuf in reader.pieces(body, wrapping)
+    ]
+    return texts[0] if len(texts) == 1 else b"[%s]" % b",".join(texts)
+
+
+def _line(text: bytes) -> bytes:
+    """Only white space between tokens is changed, and `NaN` or `Infinity` is put in quotes."""
+    try:
+        _check(text)
+        if not text.isascii():
+            text.decode()
+    except (ValueError, RecursionError):
+        value = documents.read_as_written(text)
+        if b"NaN" in text or b"Infinity" in text:
+            return documents.dumps(value).encode()
+    return text.removeprefix(documents.BOM).strip().replace(b"\n", b" ").replace(b"\r", b" ")

@@ -81,7 +81,7 @@ class PublishAction(Action[PublishSettings]):
         with self._caller.resumable.progress(context) as progress:
             build = self._caller.build_each
             parts = (
-                (chunk.numbers[-1], build(context, scope, chunk, progress, forwarded))
+                (chunk.numbers[-1], build(context, batch, chunk, progress, forwarded))
                 for chunk in batch.chunks()
             )
             while part := await asyncio.to_thread(next, parts, None):

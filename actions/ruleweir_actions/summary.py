@@ -22,7 +22,6 @@ from ruleweir.language.expressions import path_expression
 from ruleweir.language.fields import OneOrMore
 from ruleweir.language.json_text import as_key
 from ruleweir.language.rule_model import fault, shown
-from ruleweir.records.messages import map_records
 
 MOST_GROUPS = 100_000
 Paths = Annotated[tuple[str, ...], OneOrMore]
@@ -102,7 +101,7 @@ class SummaryAction(Action[SummarySettings]):
         counts: Counter[bytes] = Counter()
         totals: dict[tuple[bytes, str], _Totals] = defaultdict(_Totals)
         for chunk in batch.chunks():
-            for _, records in map_records(self._key_and_numbers, chunk, rejected):
+            for _, records in batch.reader.map_records(self._key_and_numbers, chunk, rejected):
                 for key, numbers in records:
                     counts[key] += 1
                     for path, number in numbers:

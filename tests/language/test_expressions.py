@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ruleweir.errors import BadMessage
 from ruleweir.language.expressions import Expression
 from ruleweir.language.templates import Template, as_text, in_json, verbatim
 
@@ -24,33 +25,51 @@ SCOPE = {
         ("body.gone == `null` && body.n != `null`", True),
         ("(body.gone || 'usual') == 'usual'", True),
         ("body.yes == `1`", False),
-        ("body.s > `1`", False),
-        *(
-            (text, False)
-            for text in (
-                "body.gone",
-                "!body.gone",
-                "body.gone != 'x'",
-                "!(body.gone == 'x')",
-                "headers.h < `1`",
-            )
-        ),
-        ("!contains(body.gone, 'x')", False),
-        ("!(body.gone > `1` || body.n > `9`)", False),
-        ("!(body.gone > `1` && body.n > `9`)", True),
+        *((text, False) for text in ("body.gone", "headers.h < `1`", "contains(body.gone, 'x')")),
+        *((text, True) for text in ("!body.gone", "body.gone != 'x'", "!(body.gone == 'x')")),
+        ("!contains(body.gone, 'x')", True),
+        ("!(body.gone > `1` || body.n > `9`)", True),
         ("body.n.deeper == `1`", False),
     ],
 )
-def test_a_missing_field_makes_a_condition_false(text, holds):
+def test_a_missing_field_is_null(text, holds):
     assert Expression(text).holds(SCOPE) is holds
 
 
-operands = st.sampled_from(["body.a", "body.b.c", "`1`", "`2.5`", "length(body.l)", "body.l[0]"])
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("body.s > `1`", "to_number"),
+        ("body.l[?@ < 'x']", "to_number"),
+        ("length(body.n)", r"length\(\) cannot be given 5"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_a_bad_message(text, words):
+    with pytest.raises(BadMessage, match=words):
+        Expression(text).holds(SCOPE)
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("body.a.b > `1` && contains(body.l[*].x, routingKey)", {"a", "l"}),
+        ("body.l[?n > `1`] | length(@) > `0`", {"l"}),
+        ("body.[a, b]", {"a", "b"}),
+        *((text, None) for text in ("keys(body)", "body.*", "body | a", "@.body.a", "body[0]")),
+    ],
+)
+def test_it_knows_which_fields_of_the_body_it_reads(text, fields):
+    assert Expression(text).body_fields == fields
+
+
+operands = st.sampled_from(
+    ["body.gone", "body.a", "body.b.c", "`1`", "`2.5`", "length(body.l)", "body.l[0]"]
+)
 comparisons = st.builds(
     "{} {} {}".format, operands, st.sampled_from(["==", "!=", "<", "<=", ">", ">="]), operands
 )
 conditions = st.recursive(
-    comparisons | st.sampled_from(["body.flag", "body.text"]),
+    comparisons | st.sampled_from(["body.flag", "body.text", "body.gone", "body.a"]),
     lambda inner: (
         st.builds("({}) {} ({})".format, inner, st.sampled_from(["&&", "||"]), inner)
         | inner.map("!({})".format)
@@ -60,7 +79,7 @@ conditions = st.recursive(
 
 
 @given(conditions, st.integers(0, 3), st.integers(0, 3), st.booleans(), st.sampled_from(["", "x"]))
-def test_with_every_field_there_it_agrees_with_the_library(text, a, c, flag, word):
+def test_it_agrees_with_the_library(text, a, c, flag, word):
     scope = {"body": {"a": a, "b": {"c": c}, "l": [c, a], "flag": flag, "text": word}}
     assert Expression(text).evaluate(scope) == jmespath.search(text, scope)
 

@@ -17,7 +17,7 @@ from ruleweir.action import (
 )
 from ruleweir.language.json_text import write_json
 from ruleweir.language.templates import required
-from ruleweir_actions.calls import Call, Caller, run_scope, run_summary
+from ruleweir_actions.calls import Call, Caller, run_summary
 from ruleweir_actions.mqtt.settings import PORTS, MqttSettings
 from ruleweir_actions.servers import Server
 
@@ -53,7 +53,6 @@ class MqttAction(Action[MqttSettings]):
     def run(self, context: Context, batch: Batch) -> Result:
         if not len(batch):
             return self._caller.once(context, batch, self._send_summary)
-        scope = run_scope(context, batch)
 
         def outgoing(call: Call, message: Message) -> tuple[str, bytes]:
             return self._topic(call), message.body
@@ -62,7 +61,7 @@ class MqttAction(Action[MqttSettings]):
             for chunk in batch.chunks():
                 messages = (message for message in chunk if message.number > progress.through)
                 while some := list(islice(messages, _AT_ONCE)):
-                    ready = self._caller.build_each(context, scope, some, progress, outgoing)
+                    ready = self._caller.build_each(context, batch, some, progress, outgoing)
                     progress.rejected.update(self._publish(ready))
                     progress.advance(context, some[-1].number, "")
             count = len(batch) - len(progress.rejected)

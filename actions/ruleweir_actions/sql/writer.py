@@ -24,7 +24,6 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ruleweir.action import BadMessage, Batch, Cancelled, Context, NeedsAttention, Unavailable
 from ruleweir.language.json_text import write_json
-from ruleweir.records.messages import map_records
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.rows import Row, RowMaker, bound_type
 from ruleweir_actions.sql.settings import SqlSettings
@@ -139,7 +138,7 @@ class Writer:
         written = 0
         with connection.begin_nested() as attempt:
             for chunk in batch.chunks():
-                messages = list(map_records(maker.row, chunk, rejected, exact=True))
+                messages = list(batch.reader.map_records(maker.row, chunk, rejected, exact=True))
                 written += self._insert(connection, table, messages, rejected)
             if fresh or not rejected:
                 return written

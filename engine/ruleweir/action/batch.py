@@ -7,6 +7,7 @@ from typing import Any
 
 from ruleweir.language.json_text import write_json
 from ruleweir.model import Chunk, Message, envelope
+from ruleweir.records.messages import RecordReader
 
 
 class Batch(ABC):
@@ -14,6 +15,8 @@ class Batch(ABC):
 
     one_by_one: bool = False
     """The rule is `immediate`, so each message is to be handled by itself."""
+    reader: RecordReader = RecordReader()
+    """Reads the records in its bodies, in the rule's format and as far as they pass its `when`."""
 
     @abstractmethod
     def __len__(self) -> int: ...

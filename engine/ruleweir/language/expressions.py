@@ -1,8 +1,10 @@
 """JMESPath expressions, for `when`, `select`, keys and templates.
 
 The library parses them and runs its functions. Paths, comparisons and logic become closures,
-which are several times as fast as its interpreter. They also treat a missing field as SQL treats
-NULL: whatever depends on it is unknown, and an unknown condition is false.
+which are several times as fast as its interpreter, and give the same results.
+
+Evaluating one raises `BadMessage` if it orders text against a number, or gives a function a value
+of the wrong type. A function that is given a missing field has a missing result.
 """
 
 import json
@@ -15,21 +17,23 @@ from typing import Any
 import jmespath
 from jmespath import exceptions, functions, visitor
 
+from ruleweir.errors import BadMessage
 from ruleweir.language.rule_model import shown, suggest
 
-MESSAGE_NAMES = ("body", "routingKey", "headers")
+MESSAGE_NAMES = ("body", "routingKey", "headers", "messageId")
 Scope = dict[str, Any]
 _Node = dict[str, Any]
 _Evaluate = Callable[[Any], Any]
 _LONGEST = 10_000
 _NUMBERS = (int, float, Decimal)
+_WHOLE, _BODY = "@", ("field", "body")
+_KEEP_DIGITS = ("to_string", "to_array", "not_null")
 _ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 # In these only the first child looks at the top of the scope.
 _CHAINS = (
     *("subexpression", "index_expression", "pipe", "flatten"),
     *("projection", "value_projection", "filter_projection"),
 )
-_interpreter = visitor.TreeInterpreter()
 _HINTS = (
     (r"[=<>]\s*-?\d", "Put a number in backticks, as in body.amount > `10`."),
     (r"(?<![=!<>])=(?!=)", "Compare with ==."),
@@ -45,7 +49,10 @@ class Expression:
             raise ValueError(f"this is over {_LONGEST:,} characters. Shorten it.")
         try:
             tree: Any = jmespath.compile(text).parsed
-            self.names = frozenset(_top_names(tree))
+            top, fields = set(_top_names(tree)), set(_body_fields(tree))
+            self.names = frozenset(top - {_WHOLE} | set(MESSAGE_NAMES if _WHOLE in top else ()))
+            self.body_fields = None if _WHOLE in fields else frozenset(fields)
+            """The fields at the top of the body that it reads. None if it may read any."""
             _check_functions(tree)
             self.evaluate = _compile(tree)
         except exceptions.JMESPathError as error:
@@ -71,7 +78,7 @@ class Expression:
         return hash(self.text)
 
     def holds(self, scope: Scope) -> bool:
-        return _truth(self.evaluate(scope)) is True
+        return _truth(self.evaluate(scope))
 
 
 def path_expression(path: str, separator: str) -> Expression:
@@ -85,10 +92,21 @@ def _top_names(node: _Node) -> Iterator[str]:
     if node["type"] == "field":
         yield node["value"]
     elif node["type"] in ("current", "identity"):
-        yield from MESSAGE_NAMES
+        yield _WHOLE
     elif node["type"] != "expref":
         for child in node["children"][: 1 if node["type"] in _CHAINS else None]:
             yield from _top_names(child)
+
+
+def _body_fields(node: _Node) -> Iterator[str]:
+    kind, children = node["type"], node["children"]
+    if kind == "subexpression" and (children[0]["type"], children[0].get("value")) == _BODY:
+        yield from _top_names(children[1])
+    elif kind in ("current", "identity") or (kind, node.get("value")) == _BODY:
+        yield _WHOLE
+    elif kind != "expref":
+        for child in children[: 1 if kind in _CHAINS else None]:
+            yield from _body_fields(child)
 
 
 def _check_functions(node: _Node) -> None:
@@ -106,10 +124,9 @@ def _check_functions(node: _Node) -> None:
             _check_functions(child)
 
 
-def _truth(value: Any) -> bool | None:
-    if value is True or value is False or value is None:
-        return value
-    return not (isinstance(value, str | list | dict) and not value)
+def _truth(value: Any) -> bool:
+    """Unlike in Python, zero is true."""
+    return value is True or bool(value) or type(value) in _NUMBERS
 
 
 def _compile(node: _Node) -> _Evaluate:
@@ -120,25 +137,15 @@ def _compile(node: _Node) -> _Evaluate:
     if kind == "field" or (kind == "subexpression" and all(c["type"] == "field" for c in children)):
         return _path([one["value"] for one in children or [node]])
     if kind == "comparator":
-        against_null = any(one["type"] == "literal" and one["value"] is None for one in children)
-        return _comparison(
-            node["value"], _compile(children[0]), _compile(children[1]), against_null
-        )
+        compare, left, right = _COMPARISONS[node["value"]], *map(_compile, children)
+        return lambda scope: compare(left(scope), right(scope))
     if kind == "not_expression":
         inner = _compile(children[0])
-        return lambda scope: None if (truth := _truth(inner(scope))) is None else not truth
+        return lambda scope: not _truth(inner(scope))
     if kind in ("and_expression", "or_expression"):
-        return _junction(
-            _compile(children[0]), _compile(children[1]), decides=kind == "or_expression"
-        )
-
-    def interpret(scope: Any) -> Any:
-        try:
-            return _interpreter.visit(node, scope)  # type: ignore[arg-type]
-        except (ValueError, TypeError, ArithmeticError, RecursionError):
-            return None  # A function was given a missing field, or one of another type.
-
-    return interpret
+        decides, left, right = kind == "or_expression", *map(_compile, children)
+        return lambda scope: a if _truth(a := left(scope)) is decides else right(scope)
+    return lambda scope: _interpreter.visit(node, scope)  # type: ignore[arg-type]
 
 
 def _path(keys: list[str]) -> _Evaluate:
@@ -153,32 +160,61 @@ def _path(keys: list[str]) -> _Evaluate:
     return walk
 
 
-def _comparison(name: str, left: _Evaluate, right: _Evaluate, against_null: bool) -> _Evaluate:
-    order, wanted = _ORDERS.get(name), name == "eq"
+def _equal(a: Any, b: Any) -> bool:
+    return bool(a == b) and (type(a) is bool) == (type(b) is bool)
 
-    def compare(scope: Any) -> bool | None:
-        a, b = left(scope), right(scope)
-        if order:
-            comparable = (type(a) in _NUMBERS and type(b) in _NUMBERS) or type(a) is type(b) is str
-            return order(a, b) if comparable else None
-        if (a is None or b is None) and not against_null:
-            return None
-        return (a == b and (type(a) is bool) == (type(b) is bool)) is wanted
+
+def _ordering(order: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool | None]:
+    def compare(a: Any, b: Any) -> bool | None:
+        if (type(a) in _NUMBERS and type(b) in _NUMBERS) or type(a) is type(b) is str:
+            return order(a, b)
+        if (type(a) is str and type(b) in _NUMBERS) or (type(b) is str and type(a) in _NUMBERS):
+            text, number = (a, b) if type(a) is str else (b, a)
+            raise BadMessage(
+                f"the text {shown(text)} cannot be ordered against the number {number}. "
+                "Put to_number() around the text"
+            )
+        return None
 
     return compare
 
 
-def _junction(left: _Evaluate, right: _Evaluate, *, decides: bool) -> _Evaluate:
-    def join(scope: Any) -> Any:
-        if (truth := _truth(a := left(scope))) is decides:
-            return a
-        b = right(scope)
-        # `missing || 'default'` is the default, but `missing || false` is still unknown.
-        return (
-            None
-            if (truth is None and b is (not decides))
-            or (truth is None and not decides and _truth(b))
-            else b
-        )
+_COMPARISONS: dict[str, Callable[[Any, Any], bool | None]] = {
+    "eq": _equal,
+    "ne": lambda a, b: not _equal(a, b),
+    **{name: _ordering(order) for name, order in _ORDERS.items()},
+}
 
-    return join
+
+def _without_decimals(value: Any) -> Any:
+    """The library's functions know only int and float as numbers."""
+    if type(value) is list and Decimal in map(type, value):
+        return [float(item) if type(item) is Decimal else item for item in value]
+    return float(value) if type(value) is Decimal else value
+
+
+class _Interpreter(visitor.TreeInterpreter):
+    """The library's interpreter, with our comparisons and our errors."""
+
+    _library = functions.Functions()
+
+    def visit_comparator(self, node: Any, value: Any) -> bool | None:
+        return _COMPARISONS[node["value"]](*(self.visit(one, value) for one in node["children"]))
+
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        name, given = node["value"], [self.visit(one, value) for one in node["children"]]
+        if name == "to_number" and type(given[0]) is Decimal:
+            return given[0]
+        try:
+            arguments = given if name in _KEEP_DIGITS else list(map(_without_decimals, given))
+            return self._library.call_function(name, arguments)
+        except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+            if None in given or getattr(error, "current_value", error) is None:
+                return None
+            wanted = " or ".join(getattr(error, "expected_types", ()))
+            why = f", since it takes {wanted}" if wanted else ""
+            found = getattr(error, "current_value", given[-1])
+            raise BadMessage(f"{name}() cannot be given {shown(found)}{why}") from None
+
+
+_interpreter = _Interpreter()

@@ -1,5 +1,6 @@
 """From a batch of messages to Arrow tables, under a schema that grows to fit them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -8,9 +9,11 @@ import pyarrow as pa
 
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk
-from ruleweir.records.encodings import unzipped
+from ruleweir.records.encodings import LARGEST_BODY, are_plain, plain_envelope, rewritten
+from ruleweir.records.json import documents
 from ruleweir.records.json.conversion import Conversion
 from ruleweir.records.json.layout import Layout
+from ruleweir.records.messages import JSON_TYPE, PROTOBUF_TYPE, RecordReader
 from ruleweir.records.mixed_formats import json_positions, mixed_rows
 from ruleweir.records.schema.columns import METADATA, Column
 from ruleweir.records.settings import RowSettings
@@ -71,7 +74,7 @@ class Decoder:
             if descriptor and not (self._protobuf and self._protobuf.descriptor is descriptor):
                 from ruleweir.records.protobuf.reader import ProtobufReader
 
-                self._protobuf = ProtobufReader(descriptor)
+                self._protobuf = ProtobufReader(descriptor, self.settings.declared)
         except ValueError as error:
             raise NeedsAttention(f"protoFile: {error}") from None
         return self._protobuf
@@ -83,6 +86,7 @@ class Decoding:
     def __init__(self, decoder: Decoder, store: SchemaStore) -> None:
         self._decoder = decoder
         self._protobuf = decoder.protobuf()
+        self._reader = RecordReader(decoder.settings)
         self._store = store
         self.layout = store.holding(_declarations(decoder.settings, self._protobuf))
         self.rejected: dict[int, str] = {}
@@ -97,7 +101,7 @@ class Decoding:
         settings, protobuf = self._decoder.settings, self._protobuf
         advice = _NO_PROTO_FILE if "protobuf" in settings.message_format and not protobuf else ""
         begun, grew, reasons = None, False, {"": ""}
-        for chunk in self._bounded(unzipped(chunks, self.rejected)):
+        for chunk in self._bounded(self._readable(chunks)):
             as_json = json_positions(chunk, settings.message_format) if protobuf else []
             json = self._infer([chunk.bodies[at] for at in as_json] if protobuf else chunk.bodies)
             if grew := grew or (begun is not None and begun != self.layout.schema):
@@ -116,6 +120,67 @@ class Decoding:
                 self.rejected[chunk.numbers[at]] = reasons.setdefault(why, why + advice)
         if grew:
             raise SchemaGrew
+
+    def _readable(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Chunks in which each body is UTF-8 JSON or one protobuf message, and is labelled so.
+
+        A message with several protobuf records appears once for each.
+        """
+        settings = self._decoder.settings
+        is_bare = settings.message_format == "protobuf" and settings.framing == "none"
+        for chunk in chunks:
+            small = max(map(len, chunk.bodies), default=0) <= LARGEST_BODY
+            if small and (is_bare or not self._protobuf) and are_plain(chunk.envelopes):
+                yield chunk
+            elif self._protobuf:
+                for part in rewritten(chunk, self._as_protobuf, self.rejected):
+                    yield from self._without_spoiled(part, self._protobuf)
+            else:
+                yield from rewritten(chunk, self._as_json, self.rejected)
+
+    def _as_json(self, body: bytes, wrapping: bytes) -> list[tuple[bytes, bytes]]:
+        texts = [text for text, _ in self._reader.pieces(body, wrapping)]
+        if len(texts) == 1 or self._reader.message_format == "JSONL":
+            return [(b"\n".join(texts), wrapping)]
+        records = [record for text in texts for record in documents.parse(text)]
+        return [(documents.as_sent(records).encode(), wrapping)]
+
+    def _as_protobuf(self, body: bytes, wrapping: bytes) -> list[tuple[bytes, bytes]]:
+        """Standard protobuf JSON becomes binary. Other JSON gets the names of the columns."""
+        values, pieces = self._reader.protobuf, self._reader.pieces(body, wrapping)
+        assert values
+        if self._reader.message_format == "protobuf":
+            return [(data, wrapping) for data, _ in pieces]
+        binary, others = [data for data, is_protobuf in pieces if is_protobuf], []
+        for text in (data for data, is_protobuf in pieces if not is_protobuf):
+            plain = documents.records_in(documents.read(text))
+            twins = list(map(values.to_binary, plain))
+            if None not in twins and b"NaN" not in text and b"Infinity" not in text:
+                binary += [twin or b"" for twin in twins]
+                continue
+            for record, as_written in zip(plain, documents.parse(text), strict=True):
+                # A value that needs no conversion keeps the digits that it was sent with.
+                named = values.from_json(record).items()
+                same = {key for key, value in named if key in record and record[key] == value}
+                others.append({key: as_written[key] if key in same else v for key, v in named})
+        made = [(documents.as_sent(others).encode(), JSON_TYPE)] if others else []
+        made += [(data, PROTOBUF_TYPE) for data in binary]
+        labels = {kind: plain_envelope(wrapping, kind) for kind in {kind for _, kind in made}}
+        return [(data, labels[kind]) for data, kind in made]
+
+    def _without_spoiled(self, chunk: Chunk, protobuf: "ProtobufReader") -> Iterator[Chunk]:
+        """A message gives all of its records or none, so those with several are tried first."""
+        counts, keep = Counter(chunk.numbers), self._decoder.settings.new_fields != "reject"
+        if len(counts) < len(chunk):
+            as_json = set(json_positions(chunk, self._reader.message_format))
+            several = (at for at, n in enumerate(chunk.numbers) if counts[n] > 1)
+            for part in self._bounded(iter([chunk.only([a for a in several if a not in as_json])])):
+                refused: dict[int, str] = {}
+                protobuf.read(part.bodies, refused, keep_unknown=keep)
+                self.rejected |= {part.numbers[at]: why for at, why in refused.items()}
+            chunk = chunk.only([at for at, n in enumerate(chunk.numbers) if n not in self.rejected])
+        if chunk:
+            yield chunk
 
     def _infer(self, bodies: list[bytes]) -> Conversion:
         decoder = self._decoder

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from ruleweir.language.fields import OneOrMore, RulePath, choice
 from ruleweir.language.rule_model import RuleModel, fault
+from ruleweir.records.framing import Framing
 from ruleweir.records.partitioning.spec import Parts
 from ruleweir.records.schema.columns import METADATA
 from ruleweir.records.schema.declared import read_declaration
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 MessageFormat = Literal["JSON", "JSONL", "protobuf", "JSON/protobuf"]
 NewFields = Literal["add", "rescue", "reject"]
 Metadata = Literal["routingKey", "messageId", "headers", "arrivedAt"]
+
+FORMAT_FIELDS = ("message_format", "proto_file", "proto_message", "proto_path")
+"""These describe the bodies together, so one place gives all of them."""
 
 
 class FormatSettings(RuleModel):
@@ -31,9 +35,16 @@ class FormatSettings(RuleModel):
     proto_path: Annotated[tuple[RulePath, ...], OneOrMore] = Field(
         (), description="More directories in which to look for imports."
     )
+    framing: Annotated[Framing, choice("a framing", *get_args(Framing))] = Field(
+        "none", description="For protobuf: whether a length or a Confluent header leads a message."
+    )
     declared: Annotated[
         Any, AfterValidator(read_declaration), WithJsonSchema({"type": "object"})
     ] = Field(None, alias="schema", description="Types for some fields. The rest are inferred.")
+
+    @property
+    def names_format(self) -> bool:
+        return not self.model_fields_set.isdisjoint(FORMAT_FIELDS)
 
     def descriptor(self) -> "Descriptor | None":
         if self.proto_file is None:

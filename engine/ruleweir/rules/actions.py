@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PrivateAttr,
     ValidationInfo,
     WithJsonSchema,
     field_validator,
@@ -28,6 +29,7 @@ from ruleweir.language.rule_model import (
     refuse,
     suggest,
 )
+from ruleweir.records.settings import FORMAT_FIELDS, FormatSettings
 from ruleweir.rules.catalog import action_class, action_name
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
@@ -93,6 +95,9 @@ class ActionSpec(RuleModel):
     timeout: PositiveDuration | None = Field(None, description="The longest that one attempt runs.")
 
     _base: str = ""
+    _format: FormatSettings | None = None
+    _from_rule: dict[str, Any] = PrivateAttr(default_factory=dict)
+    """The fields of its settings that the rule's format decides."""
 
     def model_post_init(self, context: Any) -> None:
         self._base = (context or {}).get("base", "")
@@ -114,13 +119,40 @@ class ActionSpec(RuleModel):
 
     def settings(self) -> ActionSettings:
         """The parameters with their `${env:…}` references resolved."""
+        settings = self._own_settings()
+        return settings.model_copy(update=self._from_rule) if self._from_rule else settings
+
+    def _own_settings(self) -> ActionSettings:
         return action_class(self.type).Settings.model_validate(
             self.parameter, context={"base": self._base}
         )
 
     @cached_property
+    def takes_format(self) -> bool:
+        """Whether it decodes bodies into tables, and so has the keys that say how."""
+        return issubclass(action_class(self.type).Settings, FormatSettings)
+
+    def own_format(self) -> FormatSettings | None:
+        """Return its settings, if they say anything about the format of the messages."""
+        if not self.takes_format:
+            return None
+        given = set(map(FormatSettings.field_of, self.parameter))
+        settings: object = given & {*FORMAT_FIELDS, "framing"} and self._own_settings()
+        return settings if isinstance(settings, FormatSettings) else None
+
+    @property
+    def message_format(self) -> FormatSettings | None:
+        """How its `when`, its `select` and its templates read messages. None stands for JSON."""
+        return self._format
+
+    def read_as(self, message_format: FormatSettings | None, changes: dict[str, Any]) -> None:
+        """Take the format from the rule, which calls this once as it is built."""
+        self._format, self._from_rule = message_format, changes
+
+    @cached_property
     def digest(self) -> str:
-        return _hash([self.model_dump(include={"type", "parameter", *_SELECTING}), self._base])
+        text = [self.model_dump(include={"type", "parameter", *_SELECTING}), self._base]
+        return _hash([*text, repr(self._from_rule)] if self._from_rule else text)
 
     @cached_property
     def destination(self) -> str:

@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WithJsonSchema
 from pydantic_core import InitErrorDetails
 
 from ruleweir.language.fields import AmqpName, Count, Instant, OneOrMore, choice
 from ruleweir.language.rule_model import RuleModel, fault, fold, shown
 from ruleweir.model import Binding, Topology
+from ruleweir.records.encodings import checked_encoding
+from ruleweir.records.settings import FormatSettings
 
 _KEYS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 _LONGEST_HEADER = 128
@@ -45,12 +47,15 @@ class Routing(RuleModel):
 
     def contradictions(self) -> list[InitErrorDetails]:
         if (self.routing_logic == "ConsistentHashing") == bool(self.routing_key):
-            return []
-        return [fault(("Key",), 'give this together with "RoutingLogic": "ConsistentHashing".')]
+            return super().contradictions()
+        return [
+            *super().contradictions(),
+            fault(("Key",), 'give this together with "RoutingLogic": "ConsistentHashing".'),
+        ]
 
 
-class Input(Routing):
-    """A queue, and the bindings that fill it."""
+class Input(Routing, FormatSettings):
+    """A queue, the bindings that fill it, and the format of its messages."""
 
     type: Annotated[
         Literal["Direct", "Topic", "Fanout", "Headers", "MQ", "Stream"],
@@ -70,6 +75,9 @@ class Input(Routing):
     queue_type: Annotated[
         Literal["quorum", "classic"], choice("a queue type", "quorum", "classic")
     ] = Field("quorum", description="The kind of queue to declare, if it does not exist.")
+    content_encoding: Annotated[str, AfterValidator(checked_encoding)] = Field(
+        "", description="The compression or character set of bodies that do not declare theirs."
+    )
 
     start: Annotated[
         str | datetime, BeforeValidator(_start), WithJsonSchema({"type": "string"})

@@ -18,7 +18,7 @@ from ruleweir.action import Route
 from ruleweir.core.routing import EVENTS_EXCHANGE, event_key, routes
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import is_met, leaves
-from ruleweir.errors import Fault, InvalidRule
+from ruleweir.errors import BadMessage, Fault, InvalidRule
 from ruleweir.language.expressions import Expression
 from ruleweir.language.templates import as_text
 from ruleweir.model import Event, Lifecycle, StoredRule
@@ -234,7 +234,9 @@ def _holds(condition: Expression | None, visit: _Visit) -> bool | None:
     if visit.key is not None and _UNKNOWN not in visit.key:
         scope["routingKey"] = visit.key
     if condition.names <= scope.keys():
-        return condition.holds(scope)
+        with suppress(BadMessage):
+            return condition.holds(scope)
+        return False
     return None if condition.names == {"body"} else False
 
 

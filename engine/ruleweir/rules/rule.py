@@ -15,7 +15,10 @@ from ruleweir.language.fields import Count, Jmespath, OneOrMore, Word, choice
 from ruleweir.language.rule_model import fault
 from ruleweir.language.secrets import seal
 from ruleweir.model import ProgramScope, StoredRule, Subject, rule_key, to_millis
+from ruleweir.records.messages import RecordReader
+from ruleweir.records.settings import FormatSettings
 from ruleweir.rules.actions import ActionSpec
+from ruleweir.rules.formats import format_faults, rule_format, share_format
 from ruleweir.rules.input import Input, Routing
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
 from ruleweir.rules.windows import Immediate, Periodic
@@ -74,6 +77,21 @@ class Rule(Routing):
         (), description="Actions to run when a run fails."
     )
 
+    def model_post_init(self, context: Any) -> None:
+        share_format(self.input, self.actions)
+
+    @cached_property
+    def message_format(self) -> FormatSettings | None:
+        """How its own `when` and its keys read messages. None stands for JSON."""
+        return rule_format(self.input, self.actions)
+
+    def reader(self, spec: ActionSpec | None = None) -> RecordReader:
+        """Return the reader of its messages, as they arrive or as one action gets them."""
+        encoding = self.input.content_encoding if self.input else ""
+        if spec is None:
+            return RecordReader(self.message_format, encoding)
+        return RecordReader(spec.message_format, encoding).passing(self.when)
+
     def contradictions(self) -> list[InitErrorDetails]:
         about_messages = {
             "when": self.when,
@@ -95,6 +113,7 @@ class Rule(Routing):
         if self.input and self.input.shards > 1 and (ordered or about_messages["schedule"]):
             text = "order by key and absence need all messages in one place. Remove this."
             faults.append(fault(("input", "shards"), text))
+        faults += format_faults(self.input, self.actions)
         return [*super().contradictions(), *faults, *self._schedule_faults()]
 
     @cached_property

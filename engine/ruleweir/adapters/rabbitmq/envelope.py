@@ -5,7 +5,7 @@ bytes and are opened only on demand. Other layers use `ruleweir.model.envelope` 
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import compress, count
 from operator import countOf, itemgetter
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ _FLAGS = 7 + 12  # Past the class, weight and body size of the content header.
 _NAMES = commands.Basic.Properties.attributes()
 _ENCODING, _HEADERS, _DELIVERY_MODE, _MESSAGE_ID = 0x4000, 0x2000, 0x1000, 0x80
 _FIXED_SIZES = {_DELIVERY_MODE: 1, 0x800: 1, 0x40: 8}  # With priority and timestamp.
-_USER_ID = 0x10
+_CONTENT_TYPE, _TYPE, _USER_ID = 0x8000, 0x20, 0x10
 _OFFSET_HEADER = b"\x0fx-stream-offsetl"
 _DELIVERY_COUNTS = (b"x-delivery-count", b"x-acquired-count")  # A quorum queue adds them.
 _BROKERS_HEADERS = (b"CC", b"BCC", b"x-stream-offset", *_DELIVERY_COUNTS)
@@ -110,21 +110,50 @@ def forwarded_properties(envelope: bytes, body: bytes, fallback_id: str) -> byte
     fields.pop(_USER_ID, None)  # The broker refuses one that is not the publisher's own.
     if len(fields.get(_MESSAGE_ID, b"")) < 2:
         fields[_MESSAGE_ID] = bytes([len(fallback_id)]) + fallback_id.encode()
-    if b"gzip" in fields.get(_ENCODING, b"").lower() and body[:2] != b"\x1f\x8b":
-        del fields[_ENCODING]  # `select` has unzipped it.
     if _HEADERS in fields:
-        fields[_HEADERS] = _without_brokers_headers(fields[_HEADERS])
+        # `CC` would send a forwarded message wherever its sender chose.
+        fields[_HEADERS] = _without(fields[_HEADERS], _BROKERS_HEADERS)
+    return _joined(fields)
+
+
+def relabelled(
+    envelope: bytes,
+    *,
+    content_encoding: str,
+    content_type: str | None = None,
+    without_headers: Collection[str] = (),
+    without_type: str = "",
+) -> bytes:
+    """The envelope for a body that has been decoded. All other properties keep their bytes."""
+    fields = _raw_properties(envelope)
+    for flag, label in ((_CONTENT_TYPE, content_type), (_ENCODING, content_encoding)):
+        if label:
+            encoded = label.encode()[:255]
+            fields[flag] = bytes([len(encoded)]) + encoded
+        elif label is not None:
+            fields.pop(flag, None)
+    if without_headers and _HEADERS in fields:
+        fields[_HEADERS] = _without(fields[_HEADERS], [name.encode() for name in without_headers])
+    if without_type and fields.get(_TYPE, b"")[1:] == without_type.encode():
+        del fields[_TYPE]
+    at = (envelope[5] << 8 | envelope[6]) + _FRAME_OVERHEAD
+    end = at + 7 + _U32(envelope, at + 3)[0]
+    payload = envelope[at + 7 : at + _FLAGS] + _joined(fields)
+    return envelope[: at + 3] + len(payload).to_bytes(4, "big") + payload + envelope[end:]
+
+
+def _joined(fields: dict[int, bytes]) -> bytes:
     return sum(fields).to_bytes(2, "big") + b"".join(
         [fields[flag] for flag in sorted(fields, reverse=True)]
     )
 
 
-def _without_brokers_headers(table: bytes) -> bytes:
-    """`CC` would send a forwarded message wherever its sender chose. The rest keep their bytes."""
+def _without(table: bytes, names: Collection[bytes]) -> bytes:
+    """A table less the fields with these names. The rest keep their bytes."""
     kept = [
         table[at:end]
         for at, kind, end in _fields(table, 4, len(table))
-        if table[at + 1 : kind] not in _BROKERS_HEADERS
+        if table[at + 1 : kind] not in names
     ]
     return sum(map(len, kept)).to_bytes(4, "big") + b"".join(kept)
 
@@ -142,6 +171,34 @@ def content_type(envelope: bytes) -> bytes:
 def content_encoding(envelope: bytes) -> bytes:
     """In lower case."""
     return _raw_properties(envelope, _ENCODING).get(_ENCODING, b"")[1:].lower()
+
+
+def labels(envelopes: Sequence[bytes]) -> tuple[set[tuple[bytes, bytes]], bool]:
+    """Their content types and encodings as pairs, and whether any has headers or a type."""
+    if not envelopes:
+        return set(), False
+    # One publisher's messages mostly have the same labels in the same place, which spares a walk.
+    head = _label_place(first := envelopes[0])
+    layout = itemgetter(5, 6, head)
+    if countOf(map(layout, envelopes), layout(first)) == len(envelopes):
+        samples = {first[head]: first}
+    else:
+        samples = {envelope[_label_place(envelope)]: envelope for envelope in envelopes}
+    return (
+        {(content_type(one), content_encoding(one)) for one in samples.values()},
+        any(int.from_bytes(start[:2]) & (_HEADERS | _TYPE) for start in samples),
+    )
+
+
+def _label_place(envelope: bytes) -> slice:
+    """Where the flags, the content type and the content encoding lie."""
+    start = (envelope[5] << 8 | envelope[6]) + _FRAME_OVERHEAD + _FLAGS
+    flags, at = envelope[start], start + 2
+    if flags & 0x80:
+        at += envelope[at] + 1
+    if flags & 0x40:
+        at += envelope[at] + 1
+    return slice(start, at)
 
 
 def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:

@@ -1,13 +1,27 @@
-"""Reading a body as JSON, exactly: every number keeps the text that it was sent as."""
+"""Reading a body as JSON. Whatever reads records accepts and refuses the same bodies, here.
+
+`parse` is for rows: every number keeps the text that it was sent as. `read` gives plain values.
+"""
 
 import json
-from typing import Any, NoReturn
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import msgspec
 
 from ruleweir.errors import BadMessage
 
 DEEPEST = 256
 BOM = b"\xef\xbb\xbf"
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+_DOUBLE_DIGITS = 15
+"""A double holds any number with this many digits. It holds some with one or two more."""
+_DIGITS_AS_ZEROS = bytes(48 if byte in b"0123456789." else 32 for byte in range(256))
+_ONLY_NUMBERS = bytes(byte if byte in b"0123456789.eE+-" else 32 for byte in range(256))
+_FRACTION = re.compile(rb"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][+-]?\d+)?|[eE][+-]?\d+)")
 
 
 class Number(str):
@@ -22,40 +36,100 @@ class LongInteger(str):
     __slots__ = ()
 
 
+class Constant(str):
+    """`NaN`, `Infinity` or `-Infinity`, which Python writes although JSON has no such numbers."""
+
+    __slots__ = ()
+
+
+def loses_digits(text: str) -> bool:
+    """Whether the double nearest to this number fails to give back the digits that were sent."""
+    if len(text) <= _DOUBLE_DIGITS and "e" not in text and "E" not in text:
+        return False
+    if repr(number := float(text)) == text:
+        return False
+    with suppress(ArithmeticError):
+        # C's `%.17g` writes a double with more digits than Python needs for it.
+        return Decimal(text) not in (Decimal(repr(number)), Decimal(f"{number:.17g}"))
+    return True
+
+
+def rounded(bodies: Sequence[bytes]) -> list[int]:
+    """The positions of the bodies that may hold a long number which `loses_digits`."""
+    data = b" ".join(bodies)
+    if b"0" * (_DOUBLE_DIGITS + 1) not in data.translate(_DIGITS_AS_ZEROS):
+        return []
+    long = _long_numbers(data)
+    with suppress(ValueError):
+        # Most long numbers are doubles that their sender wrote in the shortest form, as we do.
+        again = msgspec.json.encode(_quickly(b"[%s]" % b",".join(long)))[1:-1].split(b",")
+        long = list(set(long).difference(again))
+    if not (lossy := {number for number in long if loses_digits(number.decode())}):
+        return []
+    return [at for at, body in enumerate(bodies) if not lossy.isdisjoint(_long_numbers(body))]
+
+
+def _long_numbers(data: bytes) -> list[bytes]:
+    words = [word for word in data.translate(_ONLY_NUMBERS).split() if len(word) > _DOUBLE_DIGITS]
+    return list(filter(_FRACTION.fullmatch, words))
+
+
 def _integer(text: str) -> int | LongInteger:
     return int(text) if len(text) <= 20 else LongInteger(text)
 
 
-def _constant(name: str) -> NoReturn:
-    raise BadMessage(f"the body is not JSON: {name} is not a JSON number")
+def _float_or_decimal(text: str) -> float | Decimal:
+    return Decimal(text) if loses_digits(text) else float(text)
 
 
-_decode = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=_constant).decode
+_as_written = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=Constant)
+_as_values = json.JSONDecoder(parse_float=_float_or_decimal, parse_constant=lambda _: None)
+_quickly = msgspec.json.Decoder().decode
+_quickly_and_exactly = msgspec.json.Decoder(float_hook=_float_or_decimal).decode
 
 
 def split_lines(body: bytes) -> list[bytes]:
     return [line for line in body.removeprefix(BOM).split(b"\n") if line.strip(b" \t\r")]
 
 
+def records_in(value: Any) -> list[Any]:
+    """An array of objects holds a record for each. Any other value is one record."""
+    return value if type(value) is list and all(type(one) is dict for one in value) else [value]
+
+
+def read(data: bytes, *, exact: bool = False) -> Any:
+    """One JSON value, in which a `Constant` is null. Raises `BadMessage`.
+
+    With `exact`, a number that a float would round is a Decimal.
+    """
+    try:
+        return _quickly_and_exactly(data) if exact else _quickly(data)
+    except (ValueError, ArithmeticError, RecursionError):
+        # It may have a byte order mark, a constant, or half of a surrogate pair.
+        return _value(data, _as_values.decode)
+
+
+def read_as_written(data: bytes) -> Any:
+    """One JSON value, which `dumps` can write again with no change to its numbers."""
+    return _value(data, _as_written.decode)
+
+
 def parse(body: bytes, *, lines: bool = False) -> list[dict[str, Any]]:
     """The objects in a body. Raises `BadMessage` if it holds anything else."""
-    if not body.removeprefix(BOM).strip(b" \t\r\n"):
-        raise BadMessage("the body is empty")
-    if lines:
-        values = [_value(line) for line in split_lines(body)]
-        holder = "a line of the body is"
-    elif isinstance(value := _value(body.removeprefix(BOM)), list):
-        values, holder = value, "a member of the body's array is"
-    else:
-        values, holder = [value], "the body is"
-    for value in values:
-        if not isinstance(value, dict):
-            raise BadMessage(f"{holder} {_KINDS.get(type(value), 'a number')}, not a JSON object")
-    return values
+    values = map(read_as_written, (split_lines(body) or [b""]) if lines else [body])
+    return [as_object(record) for value in values for record in records_in(value)]
+
+
+def as_object(record: Any) -> dict[str, Any]:
+    """The record itself, if it can be a row. Raises `BadMessage` otherwise."""
+    if type(record) is dict:
+        return record
+    kind = _KINDS.get(type(record), "a number")
+    raise BadMessage(f'the body is {kind}, not a JSON object. Name its parts with "select"')
 
 
 def dumps(value: Any) -> str:
-    """JSON for a value that `parse` gave."""
+    """JSON for a value that `parse` gave. A `Constant` becomes text."""
     if isinstance(value, Number | LongInteger):
         return str(value)
     if isinstance(value, dict):
@@ -63,6 +137,15 @@ def dumps(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join([dumps(item) for item in value])}]"
     return json.dumps(value, ensure_ascii=isinstance(value, str) and not is_unicode(value))
+
+
+def as_sent(value: Any) -> str:
+    """Like `dumps`, but a `Constant` stays bare, so that only we can read the result."""
+    if isinstance(value, dict):
+        return f"{{{','.join([f'{dumps(key)}:{as_sent(item)}' for key, item in value.items()])}}}"
+    if isinstance(value, list):
+        return f"[{','.join([as_sent(item) for item in value])}]"
+    return str(value) if isinstance(value, Constant) else dumps(value)
 
 
 def is_unicode(text: str) -> bool:
@@ -73,9 +156,11 @@ def is_unicode(text: str) -> bool:
         return False
 
 
-def _value(data: bytes) -> Any:
+def _value(data: bytes, decode: Callable[[str], Any]) -> Any:
+    if not (data := data.removeprefix(BOM)).strip(b" \t\r\n"):
+        raise BadMessage("the body is empty")
     try:
-        value = _decode(data.decode())
+        value = decode(data.decode())
         if data.count(b"[") + data.count(b"{") <= DEEPEST or not _is_too_deep(value):
             return value
     except UnicodeDecodeError as error:
@@ -83,6 +168,8 @@ def _value(data: bytes) -> Any:
     except json.JSONDecodeError as error:
         what = error.msg.removesuffix(" at").removesuffix(" starting")
         raise BadMessage(f"the body is not JSON: {what}, at character {error.pos + 1}") from None
+    except (ValueError, ArithmeticError):
+        raise BadMessage("the body holds a number that is too large to read") from None
     except RecursionError:
         pass
     raise BadMessage(f"the body is nested more than {DEEPEST} levels deep. Flatten it")

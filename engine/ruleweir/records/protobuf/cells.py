@@ -15,6 +15,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
+from ruleweir.records.protobuf.descriptors import fields_of
 from ruleweir.records.schema.cells import MOST_IN_A_ROW, slices
 from ruleweir.records.schema.columns import Column
 
@@ -110,7 +111,7 @@ class NestedCells:
 
     def _in_columns(self, descriptor: Descriptor, columns: list[Column]) -> _Place:
         place = _Place()
-        for source, column in zip(descriptor.fields, columns, strict=True):
+        for source, column in zip(fields_of(descriptor), columns, strict=True):
             if inner := source.message_type:
                 own = column.element or column
                 if column.key:
@@ -134,8 +135,8 @@ class NestedCells:
             if inner := source.message_type:
                 if inner not in self._beyond:
                     place = self._beyond[inner] = _Place()
-                    waiting += [(place, one) for one in inner.fields]
-                cells = max(len(inner.fields), _FEWEST)
+                    waiting += [(place, one) for one in fields_of(inner)]
+                cells = max(len(fields_of(inner)), _FEWEST)
                 self._add(parent, source, cells, self._beyond[inner])
 
     def _add(self, parent: _Place, source: FieldDescriptor, cells: int, place: _Place) -> None:

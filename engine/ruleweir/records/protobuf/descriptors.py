@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from google.protobuf import descriptor_pool
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
@@ -45,7 +45,7 @@ def _load(path: Path, message: str, import_paths: tuple[Path, ...], _: object) -
                 added.add(file.name)
                 for name in file.dependency:
                     add(by_name[name])
-                _drop_extensions(file)
+                _drop_group_extensions(file)
                 pool.Add(file)
 
         for file in files:
@@ -101,8 +101,16 @@ def _message_names(prefix: str, messages: Sequence[DescriptorProto]) -> Iterator
         yield from _message_names(name, message.nested_type)
 
 
-def _drop_extensions(holder: FileDescriptorProto | DescriptorProto) -> None:
-    """Remove extensions, which have no columns, so that they are kept as unknown fields."""
-    del holder.extension[:]
+def _drop_group_extensions(holder: FileDescriptorProto | DescriptorProto) -> None:
+    """Remove the extensions that cannot be columns, so that they are kept as unknown fields."""
+    for one in [one for one in holder.extension if one.type == one.TYPE_GROUP]:
+        holder.extension.remove(one)
     for inner in holder.nested_type if isinstance(holder, DescriptorProto) else holder.message_type:
-        _drop_extensions(inner)
+        _drop_group_extensions(inner)
+
+
+def fields_of(descriptor: Descriptor) -> list[FieldDescriptor]:
+    """A message's fields, and then the extensions that are known for it."""
+    pool = descriptor.file.pool
+    extensions = pool.FindAllExtensions(descriptor) if descriptor.extension_ranges else []
+    return [*descriptor.fields, *sorted(extensions, key=lambda field: field.number)]

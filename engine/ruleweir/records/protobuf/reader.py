@@ -6,6 +6,7 @@ has unknown fields. ptars then turns what it wrote back into Arrow.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import ptars
@@ -15,21 +16,29 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
+from ruleweir.errors import BadMessage
+from ruleweir.records.framing import Framing, unframed
 from ruleweir.records.protobuf.cells import DEEPEST_PARSED, NestedCells, TooManyCells, skeletons
+from ruleweir.records.protobuf.descriptors import fields_of
 from ruleweir.records.protobuf.shapes import FlatDescriptor, is_map_entry
 from ruleweir.records.schema.arrays import Rows
 from ruleweir.records.schema.cells import MOST_IN_A_ROW
 from ruleweir.records.schema.columns import UNKNOWN, Column
 
+_FRAMINGS: dict[Framing, str] = {
+    "confluent": "It begins with a Confluent header",
+    "delimited": "It begins with a length prefix",
+}
+
 
 class ProtobufReader:
     """The reader for one message type. `declared` holds the columns of its rows."""
 
-    def __init__(self, descriptor: Descriptor) -> None:
-        if not descriptor.fields:
+    def __init__(self, descriptor: Descriptor, declared: Column | None = None) -> None:
+        if not fields_of(descriptor):
             raise ValueError(f"{descriptor.full_name} has no fields. Choose another message.")
         self.descriptor = descriptor
-        self._shape, flat = FlatDescriptor().of(descriptor)
+        self._shape, flat = FlatDescriptor().of(descriptor, declared)
         self.declared = Column("struct", self._shape.column.fields | {UNKNOWN: Column("binary")})
         self.cells = NestedCells(descriptor, self._shape.column)
         self._handler = ptars.HandlerPool([flat.file]).get_for_message(flat)
@@ -45,14 +54,14 @@ class ProtobufReader:
             clean, origins = [], []
             for at, body in enumerate(bodies):
                 if at in refused:
-                    rejected[at] = self._reason(refused[at])
+                    rejected[at] = self.reason(refused[at], body)
                     continue
                 try:
                     known, rest = self._one(body)
                     if rest and not keep_unknown:
                         raise ValueError('it has an unknown field, and newFields is "reject"')
                 except (DecodeError, ValueError, RecursionError) as error:
-                    rejected[at] = self._reason(error)
+                    rejected[at] = self.reason(error, body)
                 else:
                     clean.append(known)
                     origins.append(at)
@@ -80,6 +89,7 @@ class ProtobufReader:
         message.DiscardUnknownFields()
         if len(known := message.SerializePartialToString()) == len(whole):
             return known, None
+        self.check_type(message, body)
         _leave_unknown(message := self._parse(body))
         return known, message.SerializePartialToString()
 
@@ -96,7 +106,7 @@ class ProtobufReader:
         except (ValueError, json_format.Error) as error:
             # Rare, such as a time after the year 9999. Halving finds the message.
             if len(clean) == 1:
-                rejected[origins[0]] = self._reason(error)
+                rejected[origins[0]] = self.reason(error, b"")
                 return self._rows([], [], [], rejected)
             if not clean:
                 raise
@@ -107,7 +117,24 @@ class ProtobufReader:
         kept = pa.array(unknown, pa.binary()) if unknown else pa.nulls(len(clean), pa.binary())
         return Rows(table.append_column(UNKNOWN, kept), origins)
 
-    def _reason(self, error: Exception) -> str:
+    def check_type(self, message: Message, body: bytes) -> None:
+        """For a body with unknown fields: raises ValueError if it is no message of this type."""
+        if not message.ListFields():
+            raise ValueError("it has none of that message's fields")
+        if self._framing_of(body):
+            raise DecodeError
+
+    def _framing_of(self, body: bytes) -> Framing | None:
+        """The framing under which a body would be read with nothing left unknown."""
+        for framing in _FRAMINGS:
+            with suppress(BadMessage, DecodeError):
+                parts = unframed(body, framing)
+                if any(parts) and not self.cells.refusals(parts) and self._all_at_once(parts):
+                    return framing
+        return None
+
+    def reason(self, error: Exception, body: bytes) -> str:
+        """Why a body is a dead letter."""
         if isinstance(error, TooManyCells):
             return (
                 f"the messages nested in it would fill over {MOST_IN_A_ROW:,} cells, since each "
@@ -118,6 +145,8 @@ class ProtobufReader:
                 f"the body holds messages nested more than {DEEPEST_PARSED} levels deep. Flatten it"
             )
         detail = "" if isinstance(error, DecodeError) else f": {error}"
+        if framing := self._framing_of(body):
+            detail += f'. {_FRAMINGS[framing]}, so give the input "framing": "{framing}"'
         return f"the body is not a protobuf {self.descriptor.full_name}{detail}"
 
 
@@ -131,7 +160,10 @@ def _leave_unknown(message: Message) -> bool:
         elif kind and kind.fields_by_name["value"].message_type:
             inner = list(value.values())
         if not sum(map(_leave_unknown, inner)):
-            message.ClearField(field.name)
+            if field.is_extension:
+                message.ClearExtension(field)  # type: ignore[arg-type]
+            else:
+                message.ClearField(field.name)
     return bool(message.SerializePartialToString())
 
 

@@ -14,8 +14,10 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
 
+from ruleweir.records.protobuf.descriptors import fields_of
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import DEEPEST, MOST_DECLARED, OWN_NAMES, Column
+from ruleweir.records.schema.fitting import Misfits, fit
 
 RECURSION = 4
 """How many levels of a recursive type become columns. What lies deeper is kept as bytes."""
@@ -36,7 +38,7 @@ _SCALARS = {
     _F.TYPE_STRING: Column("string"),
     _F.TYPE_BYTES: Column("binary"),
 }
-_AS_JSON = {f"google.protobuf.{name}" for name in ("Struct", "Value", "ListValue")}
+AS_JSON = {f"google.protobuf.{name}" for name in ("Struct", "Value", "ListValue")}
 
 
 @dataclass
@@ -53,21 +55,23 @@ class FlatDescriptor:
         self.file = FileDescriptorProto(name="flat.proto", syntax="proto3")
         self.fields = 0
 
-    def of(self, descriptor: Descriptor) -> tuple[Shape, Descriptor]:
-        shape, pool = self._struct(descriptor, ()), descriptor_pool.DescriptorPool()
+    def of(
+        self, descriptor: Descriptor, declared: Column | None = None
+    ) -> tuple[Shape, Descriptor]:
+        """An integer or a string that `declared` calls a timestamp or a date becomes one."""
+        shape, pool = self._struct(descriptor, (), declared), descriptor_pool.DescriptorPool()
         pool.Add(self.file)
         return shape, pool.FindMessageTypeByName(shape.type_name)
 
-    def _struct(self, descriptor: Descriptor, above: tuple[str, ...]) -> Shape:
+    def _struct(
+        self, descriptor: Descriptor, above: tuple[str, ...], declared: Column | None
+    ) -> Shape:
         flat = self.file.message_type.add(name=f"M{len(self.file.message_type)}")
-        column, shapes, taken = Column("struct"), {}, set()
-        for source in descriptor.fields:
-            name = source.name
-            if name.lower() in taken or (not above and name.lower() in OWN_NAMES):
-                name = f"{name}_{source.number}"
-            shapes[name] = self._field(source, flat, (*above, descriptor.full_name))
+        column, shapes = Column("struct"), {}
+        for name, source in named_fields(descriptor, is_root=not above).items():
+            wanted = declared.fields.get(name) if declared else None
+            shapes[name] = self._field(source, flat, (*above, descriptor.full_name), wanted)
             column.fields[name] = shapes[name].column
-            taken.add(name.lower())
 
         def finish(array: pa.Array) -> pa.Array:
             # ptars orders fields by number, and the columns are in the order of declaration.
@@ -79,14 +83,18 @@ class FlatDescriptor:
         return Shape(column, finish, type_name=flat.name)
 
     def _field(
-        self, source: FieldDescriptor, flat: DescriptorProto, above: tuple[str, ...]
+        self,
+        source: FieldDescriptor,
+        flat: DescriptorProto,
+        above: tuple[str, ...],
+        declared: Column | None,
     ) -> Shape:
         self.fields += 1
         if self.fields > MOST_DECLARED:
             raise ValueError(
                 f"this message would have over {MOST_DECLARED:,} columns. Use a smaller one."
             )
-        one = self._value(source, above)
+        one = self._value(source, above, declared and (declared.element or declared))
         added = flat.field.add(name=f"f{source.number}", number=source.number)
         added.type = one.wire_type  # type: ignore[assignment]
         added.label = added.LABEL_REPEATED if source.is_repeated else added.LABEL_OPTIONAL
@@ -105,23 +113,28 @@ class FlatDescriptor:
             lambda array: arrays.with_items(array, one.finish(array.values)),
         )
 
-    def _value(self, source: FieldDescriptor, above: tuple[str, ...]) -> Shape:
+    def _value(
+        self, source: FieldDescriptor, above: tuple[str, ...], declared: Column | None
+    ) -> Shape:
         if source.enum_type:
             names = {value.number: value.name for value in reversed(source.enum_type.values)}
             return Shape(Column("string"), lambda array: _named(array, names), _F.TYPE_INT32)
         if not (inner := source.message_type):
             column = _SCALARS[source.type].copy()
+            is_time = declared and declared.kind in ("timestamp", "date")
+            if declared and is_time and column.kind in ("long", "decimal", "string"):
+                return Shape(declared.copy(), lambda array: _times(array, declared), source.type)
             return Shape(column, lambda array: array.cast(arrays.arrow_type(column)), source.type)
         if source.type == _F.TYPE_GROUP:
             raise ValueError(
                 f"{source.full_name} is a group, which cannot be read. Make it a message."
             )
-        if inner.full_name in _AS_JSON:
+        if inner.full_name in AS_JSON:
             return Shape(Column("string"), lambda array: _as_json(array, inner), _F.TYPE_BYTES)
         too_deep = len(above) >= DEEPEST or above.count(inner.full_name) >= RECURSION
-        if not inner.fields or (too_deep and not is_map_entry(inner)):
+        if not fields_of(inner) or (too_deep and not is_map_entry(inner)):
             return Shape(Column("binary"), lambda array: array, _F.TYPE_BYTES)
-        shape = self._struct(inner, above)
+        shape = self._struct(inner, above, declared)
         finish = shape.finish
         if inner.full_name == "google.protobuf.Timestamp":
             shape.column, shape.finish = Column("timestamp"), lambda one: _timestamps(finish(one))
@@ -129,6 +142,16 @@ class FlatDescriptor:
             shape.column = shape.column.fields["value"]
             shape.finish = lambda array: finish(array).flatten()[0]
         return shape
+
+
+def named_fields(descriptor: Descriptor, *, is_root: bool = False) -> dict[str, FieldDescriptor]:
+    """A message's fields by the names of their columns. A name that is taken gets a number."""
+    fields, taken = {}, set(OWN_NAMES if is_root else ())
+    for field in fields_of(descriptor):
+        name = f"{field.name}_{field.number}" if field.name.lower() in taken else field.name
+        fields[name] = field
+        taken.add(name.lower())
+    return fields
 
 
 def is_map_entry(message: Descriptor | None) -> bool:
@@ -146,6 +169,15 @@ def _named(numbers: pa.Array, names: dict[int, str]) -> pa.Array:
     known = pa.array(names.values(), pa.string()).take(places)
     all_known = known.null_count == numbers.null_count
     return known if all_known else pc.coalesce(known, numbers.cast(pa.string()))
+
+
+def _times(sent: pa.Array, column: Column) -> pa.Array:
+    """Integers or strings as a declared time. Zero and "" are what protobuf has for no value."""
+    misfits = Misfits()
+    values = [fit(column, value or None, "", misfits) for value in sent.to_pylist()]
+    if misfits.rescued:
+        raise ValueError(f"{misfits.rescued['']!r:.100} is not a {column.kind}, as is declared")
+    return pa.array(values, arrays.arrow_type(column))
 
 
 def _timestamps(array: pa.Array) -> pa.Array:

@@ -10,17 +10,28 @@ from ruleweir.errors import Cancelled
 from ruleweir.language.secrets import mask
 from ruleweir.model import Chunk, DeadLetter, Run, envelope, note_of
 from ruleweir.model.ports import Spool
+from ruleweir.records.encodings import decompressed
+from ruleweir.records.messages import RecordReader
 
 _LONGEST_REASON = 1000
 
 
 class SpooledBatch(Batch):
-    """The run's range of the spool, less what has already become a dead letter."""
+    """The run's range of the spool, decompressed, less what has already become a dead letter."""
 
     def __init__(
-        self, spool: Spool | None, run: Run, cancelled: threading.Event, *, one_by_one: bool = False
+        self,
+        spool: Spool | None,
+        run: Run,
+        cancelled: threading.Event,
+        *,
+        one_by_one: bool = False,
+        reader: RecordReader = Batch.reader,
     ) -> None:
         self.one_by_one = one_by_one
+        self.reader = reader.decompressed()
+        self._encoding = reader.encoding
+        self._unreadable: dict[int, str] = {}
         self._spool = spool
         self._run = run
         self._cancelled = cancelled
@@ -36,6 +47,9 @@ class SpooledBatch(Batch):
         return 0 <= number - run.first < run.messages and bisect_right(self._edges, number) % 2 == 0
 
     def chunks(self) -> Iterator[Chunk]:
+        return decompressed(self._spooled(), self._unreadable, self._encoding)
+
+    def _spooled(self) -> Iterator[Chunk]:
         if self._spool is None:
             return
         expected, end = self._run.first, self._run.first + self._run.messages
@@ -59,13 +73,14 @@ class SpooledBatch(Batch):
         return self._checked
 
     def check(self) -> None:
-        for _ in self.chunks():
+        for _ in self._spooled():
             pass
 
     def damaged(self) -> dict[int, str]:
         if not self._missing or self._spool is None:
-            return {}
-        return dict.fromkeys(filter(self.holds, self._missing), self._spool.damage_note())
+            return dict(self._unreadable)
+        lost = dict.fromkeys(filter(self.holds, self._missing), self._spool.damage_note())
+        return self._unreadable | lost
 
 
 class DeadLetters:

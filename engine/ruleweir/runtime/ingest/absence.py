@@ -9,7 +9,6 @@ from ruleweir.core.silences import MOST_KEYS, Silences
 from ruleweir.errors import BadMessage
 from ruleweir.language.json_text import as_key, write_json
 from ruleweir.model import Change, Counters, Event, Group, to_iso
-from ruleweir.records.messages import scope_reader
 from ruleweir.rules.schedules import AbsenceSchedule
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.ingest.filtering import refusal
@@ -63,7 +62,7 @@ class AbsenceWatch:
         services, rule = self._services, self._current.rule.key
         keys, bad = await services.in_worker(self._keys, group)
         now, saves = services.clock(), {}
-        for at, key in keys.items():
+        for at, key in keys:
             if self._silences.has_room_for(key):
                 self._silences.hear(key, now)
                 saves[self._prefix + key] = now
@@ -74,18 +73,20 @@ class AbsenceWatch:
         change.progress.append(Counters(rule, done=done, unspooled=done))
         await services.commit(change)
 
-    def _keys(self, group: Group) -> tuple[dict[int, str], dict[int, str]]:
+    def _keys(self, group: Group) -> tuple[list[tuple[int, str]], dict[int, str]]:
+        """The key of each record with its message's position, and why some messages have none."""
         if (expression := self.schedule.key) is None:
-            return dict.fromkeys(range(len(group.bodies)), _WHOLE_INPUT), {}
-        read, keys, bad = scope_reader(expression.names), {}, {}
+            return [(at, _WHOLE_INPUT) for at in range(len(group.bodies))], {}
+        rule, keys, bad = self._current.rule, [], {}
+        read = rule.reader().passing(rule.when).scope_reader([expression], group.envelopes)
         for at, (wrapping, body) in enumerate(zip(*group, strict=True)):
             try:
-                key = as_key(expression.evaluate(read(body, wrapping))).decode()
-                if key == _WHOLE_INPUT or len(key) > _LONGEST_KEY:
+                found = [as_key(expression.evaluate(one)).decode() for one in read(body, wrapping)]
+                if any(key == _WHOLE_INPUT or len(key) > _LONGEST_KEY for key in found):
                     raise BadMessage(
                         f"its key {expression.text} is missing, or over {_LONGEST_KEY} characters"
                     )
-                keys[at] = key
+                keys += [(at, key) for key in found]
             except BadMessage as error:
                 bad[at] = str(error)
         return keys, bad

@@ -43,7 +43,9 @@ class Admission:
         """While the spool cannot be written, `hold` is awaited between attempts. It may raise."""
         services, rule, spool, filtered = self.services, self.current.rule, self.spool, 0
         if rule.when:
-            passed, unreadable = await services.in_worker(sort_group, group, rule.when)
+            passed, unreadable = await services.in_worker(
+                sort_group, group, rule.when, rule.reader()
+            )
             if unreadable:
                 await services.commit(refusal(rule.key, group, unreadable, services.clock()))
             filtered, group = len(group.bodies) - len(passed) - len(unreadable), group.only(passed)

@@ -6,7 +6,7 @@ from ruleweir import log
 from ruleweir.errors import BadMessage
 from ruleweir.language.expressions import Expression
 from ruleweir.model import Change, Counters, DeadLetter, Group
-from ruleweir.records.messages import scope_reader
+from ruleweir.records.messages import RecordReader
 
 
 class Sorted(NamedTuple):
@@ -15,11 +15,13 @@ class Sorted(NamedTuple):
     """A body that the condition needs and cannot read is a bad message, not an unwanted one."""
 
 
-def sort_group(group: Group, when: Expression) -> Sorted:
-    read, holds, outcome = scope_reader(when.names), when.holds, Sorted([], {})
+def sort_group(group: Group, when: Expression, reader: RecordReader) -> Sorted:
+    """A message passes if any of its records does."""
+    read, holds, outcome = reader.scope_reader([when], group.envelopes), when.holds, Sorted([], {})
     for at, (wrapping, body) in enumerate(zip(*group, strict=True)):
         try:
-            if holds(read(body, wrapping)):
+            # Each record is tried, so that one which cannot be compared is found here.
+            if True in list(map(holds, read(body, wrapping))):
                 outcome.passed.append(at)
         except BadMessage as error:
             outcome.unreadable[at] = f'"when" needs the body, and {error}'

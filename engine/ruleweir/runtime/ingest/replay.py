@@ -56,8 +56,8 @@ class Replays:
             ids = [id_ for id_, letter in page.items() if letter.has_its_bytes]
             group = await services.in_worker(_as_group, services.store, [page[id_] for id_ in ids])
             outcome = Sorted(list(range(len(ids))), {})
-            if when := admission.current.rule.when:
-                outcome = await services.in_worker(sort_group, group, when)
+            if (rule := admission.current.rule).when:
+                outcome = await services.in_worker(sort_group, group, rule.when, rule.reader())
             gone = [id_ for at, id_ in enumerate(ids) if at not in outcome.unreadable]
             taken, group = [ids[at] for at in outcome.passed], group.only(outcome.passed)
             filtered = len(gone) - len(taken)

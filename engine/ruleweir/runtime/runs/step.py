@@ -20,7 +20,7 @@ from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
-from ruleweir.runtime.runs.views import split
+from ruleweir.runtime.runs.views import View, split
 from ruleweir.runtime.services import Services
 
 _NO_MATCH = "nothing matched its condition"
@@ -62,8 +62,9 @@ async def perform(
     """
     if left_out:
         run = msgspec.structs.replace(run, dead=with_numbers(run.dead, left_out))
+    one_by_one = isinstance(rule.schedule, Immediate)
     spooled = SpooledBatch(
-        spool, run, context.cancelled, one_by_one=isinstance(rule.schedule, Immediate)
+        spool, run, context.cancelled, one_by_one=one_by_one, reader=rule.reader(spec)
     )
     if prepared := run.prepared:
         try:
@@ -105,7 +106,12 @@ async def perform(
             answer = await attempt(services, action, context, views[1], None, spec.timeout)
         else:
             answer = skipped(spec, _NO_MATCH)
+        unread |= {number: why for one in views.values() for number, why in one.rejected.items()}
         answer = replace(answer, rejected={**unread, **answer.rejected})
+    elif spec.takes_format and source.reader.conditions:
+        view = View(source, spec)
+        answer = await attempt(services, action, context, view, None, spec.timeout)
+        answer = replace(answer, rejected={**view.rejected, **answer.rejected})
     else:
         answer = await attempt(services, action, context, source, None, spec.timeout)
     if source is not spooled and answer.rejected:

@@ -1,8 +1,10 @@
 """What one action sees of a run's messages: those that match, reshaped, or of one lane."""
 
+import re
 from array import array
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -11,55 +13,55 @@ from ruleweir.errors import BadMessage
 from ruleweir.language.expressions import Expression
 from ruleweir.language.json_text import write_json
 from ruleweir.model import Chunk
-from ruleweir.records.encodings import CHUNK_BYTES, LARGEST_BODY
-from ruleweir.records.messages import scope_reader
+from ruleweir.records.encodings import LARGEST_BODY, are_plain, plain_envelope, rewritten
+from ruleweir.records.messages import JSON_TYPE, RecordReader
 from ruleweir.rules.actions import ActionSpec
 
 _LEFT_OUT = 0
+_ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
+_EACH_RECORD = Expression("body._")
+"""A `select` gives a row for each record, even if it names nothing of the body."""
 
 
 class View(Batch):
-    """It keeps two bytes for each message, so a batch of any size can be read again."""
+    """Some of a batch's messages. It keeps two bytes for each, so any batch can be read again."""
 
     def __init__(
-        self,
-        source: Batch,
-        lanes: Sequence[int],
-        lane: int,
-        reshape: Callable[[bytes, bytes], bytes] | None,
+        self, source: Batch, spec: ActionSpec, lanes: Sequence[int] | None = None, lane: int = 1
     ) -> None:
+        """Without `lanes`, it has all the messages."""
         self.one_by_one = source.one_by_one
+        self.rejected: dict[int, str] = {}
+        """Why each message that turned out to be unreadable is bad, by its number."""
+        self._records = source.reader.passing(spec.when)
+        self.reader = RecordReader() if spec.select else self._records
         self._source = source
+        self._spec = spec
         self._lanes = lanes
         self._lane = lane
-        self._reshape = reshape
-        self._length = lanes.count(lane)
+        self._length = len(source) if lanes is None else lanes.count(lane)
 
     def __len__(self) -> int:
         return self._length
 
     def chunks(self) -> Iterator[Chunk]:
+        for chunk in self._own_chunks():
+            if self._spec.select:
+                reshape = _reshaper(self._records, self._spec.select, chunk)
+                yield from rewritten(chunk, reshape, self.rejected)
+            elif self._spec.takes_format:
+                yield from self._records.narrowed(chunk, self.rejected)
+            else:
+                yield chunk
+
+    def _own_chunks(self) -> Iterator[Chunk]:
         at = 0
         for chunk in self._source.chunks():
-            lanes, at = self._lanes[at : at + len(chunk)], at + len(chunk)
-            chunk = chunk.only(
-                [n for n, lane in zip(range(len(chunk)), lanes, strict=True) if lane == self._lane]
-            )
+            if self._lanes is not None:
+                lanes, at = self._lanes[at : at + len(chunk)], at + len(chunk)
+                chunk = chunk.only([n for n, lane in enumerate(lanes) if lane == self._lane])
             if chunk:
-                yield from _reshaped(chunk, self._reshape) if self._reshape else [chunk]
-
-
-def _reshaped(chunk: Chunk, reshape: Callable[[bytes, bytes], bytes]) -> Iterator[Chunk]:
-    """In chunks that stay small, however much the bodies grow as they are unzipped."""
-    bodies: list[bytes] = []
-    weight = 0
-    for end, body in enumerate(map(reshape, chunk.bodies, chunk.envelopes), 1):
-        bodies.append(body)
-        if (weight := weight + len(body)) >= CHUNK_BYTES or end == len(chunk):
-            part = chunk.only(range(end - len(bodies), end))
-            part.bodies = bodies
-            yield part
-            bodies, weight = [], 0
+                yield chunk
 
 
 class Split(NamedTuple):
@@ -74,50 +76,66 @@ class Split(NamedTuple):
 
 
 def split(source: Batch, spec: ActionSpec, key: Expression | None, width: int) -> Split:
-    when, reshape = spec.when, _reshaper(spec.select) if spec.select else None
-    read = scope_reader({name for one in (when, key) if one for name in one.names})
-    lanes, rejected, keyless = array("H"), {}, 0
+    """Sort the messages into lanes. One with several records goes by the first that matches."""
+    when, lanes, rejected, keyless = spec.when, array("H"), {}, 0
     for chunk in source.chunks():
+        read = source.reader.scope_reader(filter(None, (when, key)), chunk.envelopes)
+        reshape = spec.select and _reshaper(source.reader.passing(when), spec.select, chunk)
         for number, body, wrapping in zip(
             chunk.numbers, chunk.bodies, chunk.envelopes, strict=True
         ):
             lane = _LEFT_OUT
             try:
-                scope = read(body, wrapping)
-                if when is None or when.holds(scope):
+                scopes = read(body, wrapping)
+                if when is None or (scopes := list(filter(when.holds, scopes))):
                     if reshape:
                         reshape(body, wrapping)
-                    lane = 1
-                    if key:
-                        keyless += (value := key.evaluate(scope)) is None
-                        lane += xxh3_64_intdigest(write_json(value)) % width
+                    value = key.evaluate(scopes[0]) if key and scopes else None
+                    keyless += bool(key) and value is None
+                    lane = 1 + (xxh3_64_intdigest(write_json(value)) % width if key else 0)
             except BadMessage as error:
                 rejected[number] = str(error)
             lanes.append(lane)
-    views = {lane: View(source, lanes, lane, reshape) for lane in sorted(set(lanes) - {_LEFT_OUT})}
+    views = {lane: View(source, spec, lanes, lane) for lane in sorted(set(lanes) - {_LEFT_OUT})}
     return Split(views, rejected, keyless)
 
 
-def _reshaper(select: dict[str, Expression]) -> Callable[[bytes, bytes], bytes]:
-    read = scope_reader(
-        {"body", *(name for one in select.values() for name in one.names)}, exact=True
-    )
+def count_untaken(
+    source: Batch, takers: Sequence[tuple[RecordReader, Expression]], rejected: Collection[int]
+) -> int:
+    """Count the messages, other than the `rejected`, that match none of these conditions."""
+    count = 0
+    for chunk in source.chunks():
+        chunk = chunk.only([at for at, n in enumerate(chunk.numbers) if n not in rejected])
+        for reader, when in takers:
+            read, left = reader.scope_reader([when], chunk.envelopes), []
+            for at, message in enumerate(zip(chunk.bodies, chunk.envelopes, strict=True)):
+                with suppress(BadMessage):
+                    left += [] if any(map(when.holds, read(*message))) else [at]
+            chunk = chunk.only(left)
+        count += len(chunk)
+    return count
+
+
+def _reshaper(
+    reader: RecordReader, select: dict[str, Expression], chunk: Chunk
+) -> Callable[[bytes, bytes], list[tuple[bytes, bytes]]]:
+    """From a message of this chunk to the selected fields of its records, as JSON."""
+    read = reader.scope_reader([*select.values(), _EACH_RECORD], chunk.envelopes, exact=True)
     fields = [(name, one.evaluate) for name, one in select.items()]
+    is_json = reader.message_format == "JSON" and are_plain(chunk.envelopes)
 
-    def pick(scope: dict[str, Any]) -> bytes:
-        return write_json({name: evaluate(scope) for name, evaluate in fields})
-
-    def reshape(body: bytes, wrapping: bytes) -> bytes:
-        scope = read(body, wrapping)
-        if not isinstance(scope["body"], list):
-            return pick(scope)
+    def reshape(body: bytes, wrapping: bytes) -> list[tuple[bytes, bytes]]:
         members, size = [], 0
-        for item in scope["body"]:
-            members.append(pick(scope | {"body": item}))
+        for scope in read(body, wrapping):
+            members.append(write_json({name: evaluate(scope) for name, evaluate in fields}))
             if (size := size + len(members[-1])) > LARGEST_BODY:
                 raise BadMessage(
                     f'"select" would make the body over {LARGEST_BODY >> 20} MiB. Send it in parts'
                 )
-        return b"[%s]" % b",".join(members)
+        # An array stays an array however many of its members are left, as its receiver expects.
+        is_one = len(members) == 1 and not _ARRAY_OF_OBJECTS.match(body)
+        made = members[0] if is_one else b"[%s]" % b",".join(members)
+        return [(made, wrapping if is_json else plain_envelope(wrapping, JSON_TYPE))]
 
     return reshape
