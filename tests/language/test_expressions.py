@@ -27,6 +27,7 @@ SCOPE = {
         ("body.yes == `1`", False),
         *((text, False) for text in ("body.gone", "headers.h < `1`", "contains(body.gone, 'x')")),
         *((text, True) for text in ("!body.gone", "body.gone != 'x'", "!(body.gone == 'x')")),
+        ("!body.yes || !body.l[0] || body.o | !l.x && !!gone.y", False),
         ("!contains(body.gone, 'x')", True),
         ("!(body.gone > `1` || body.n > `9`)", True),
         ("body.n.deeper == `1`", False),

@@ -48,7 +48,7 @@ class Expression:
         if len(text) > _LONGEST:
             raise ValueError(f"this is over {_LONGEST:,} characters. Shorten it.")
         try:
-            tree: Any = jmespath.compile(text).parsed
+            tree: Any = _negating_paths(jmespath.compile(text).parsed)
             top, fields = set(_top_names(tree)), set(_body_fields(tree))
             self.names = frozenset(top - {_WHOLE} | set(MESSAGE_NAMES if _WHOLE in top else ()))
             self.body_fields = None if _WHOLE in fields else frozenset(fields)
@@ -86,6 +86,18 @@ def path_expression(path: str, separator: str) -> Expression:
     return Expression(
         ".".join(["body", *(json.dumps(key.strip()) for key in path.split(separator))])
     )
+
+
+def _negating_paths(node: Any) -> Any:
+    """The library parses `!a.b` as `(!a).b`, which is always null. Make that `!(a.b)`."""
+    if not isinstance(node, dict):
+        return node
+    children = list(map(_negating_paths, node["children"]))
+    is_path = node["type"] in _CHAINS and node["type"] != "pipe"
+    if is_path and children[0]["type"] == "not_expression":
+        path = _negating_paths(node | {"children": [*children[0]["children"], *children[1:]]})
+        return children[0] | {"children": [path]}
+    return node | {"children": children}
 
 
 def _top_names(node: _Node) -> Iterator[str]:

@@ -35,6 +35,8 @@ class Counters(Struct, frozen=True):
     action_ms: int = 0
     ticks: int = 0
     late_ms: int = 0
+    untaken: int = 0
+    """Spooled messages that matched the `when` of no action. They count as filtered."""
 
 
 COUNTERS = Counters.__struct_fields__[2:]

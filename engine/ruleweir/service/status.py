@@ -122,7 +122,7 @@ class StatusService(NoticeService):
             status=rule.status,
             received=counters.batched + unbatched + counters.unspooled + duplicates + filtered,
             done=counters.done,
-            filtered=filtered,
+            filtered=filtered + counters.untaken,
             duplicates=duplicates + counters.repeats,
             dead_letters=counters.dead_letters,
             pending=sum(by_node.values()),

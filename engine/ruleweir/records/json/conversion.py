@@ -55,6 +55,7 @@ class Conversion:
         self._lines = lines
         self._split: dict[int, list[Any]] = {}
         """The bodies that are not one fitting object: their objects as bytes, or as fitted rows."""
+        self._long_numbers: list[int] | None = None
         self._reject_crowded()
         self._expects_clean = expects_clean and not lines
         self._whole: pa.Table | None = None
@@ -98,9 +99,18 @@ class Conversion:
                     self._reject(at, _TOO_MANY_OBJECTS)
 
     def _read_whole(self) -> bool:
-        if self._expects_clean and not self._split and self.layout.senders.fields:
+        is_tried = self._expects_clean and not self._split and self.layout.senders.fields
+        if is_tried and not self._rounded():
             self._whole, self._expects_clean = self.layout.read_unchecked(self._bodies), False
         return self._whole is not None
+
+    def _rounded(self) -> list[int]:
+        """The bodies with digits that a double column would lose, which Arrow would not tell."""
+        if self._long_numbers is None and any(
+            column.kind == "double" for _, column in self.layout.senders.walk()
+        ):
+            self._long_numbers = documents.rounded(self._bodies)
+        return self._long_numbers or []
 
     def _infer(self, parsed: dict[int, list[dict[str, Any]]]) -> None:
         """Grow the layout, and parse the bodies that may not fit it."""
@@ -143,7 +153,7 @@ class Conversion:
         if self._whole is not None:
             return
         # A body that fitted can still be too large, and more so under the grown layout.
-        for at in self.layout.cells.suspects(self._bodies):
+        for at in [*self.layout.cells.suspects(self._bodies), *self._rounded()]:
             if at not in parsed and at not in self.rejected:
                 self._parse(at, parsed)
         for at, objects in parsed.items():

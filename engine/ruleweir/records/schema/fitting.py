@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Any, NamedTuple
 
-from ruleweir.records.json.documents import LongInteger, Number, is_unicode
+from ruleweir.records.json.documents import LongInteger, Number, is_unicode, loses_digits
 from ruleweir.records.schema.columns import EXACT, Column, Kind
 from ruleweir.records.schema.times import to_date
 from ruleweir.records.schema.times import to_micros as to_micros
@@ -89,6 +89,8 @@ def fit(column: Column | None, value: Any, path: str, misfits: Misfits) -> Any:
         if column.kind == "list":
             return [fit(column.element, one, f"{path}/{n}", misfits) for n, one in enumerate(value)]
     elif (fitted := _scalar(column, value)) is not None:
+        if column.kind == "double" and type(value) is Number and loses_digits(value):
+            misfits.rescued[path] = value
         return fitted
     elif type(value) is Stored:
         return value.value

@@ -24,7 +24,7 @@ from ruleweir.runtime.runs.attempt import shorten
 from ruleweir.runtime.runs.failover import fail_over
 from ruleweir.runtime.runs.replayed import finished_with
 from ruleweir.runtime.runs.rule_actions import RuleActions
-from ruleweir.runtime.runs.step import Step, perform
+from ruleweir.runtime.runs.step import Step, perform, untaken
 from ruleweir.runtime.runs.transitions import Transition, Transitions
 from ruleweir.runtime.services import Services, pause
 
@@ -187,12 +187,15 @@ class Execution:
                 lanes_done,
                 left_out,
             )
+        left, rule = 0, self._current.rule
+        if isinstance(answer, Result) and step.at == len(rule.actions) - 1:
+            left = await untaken(self._services, rule, self._shard.spool, self.run, answer)
         self._attempts, self._lanes_done = Attempts(), {}
         self._order.failing.discard(self.run.id)
         if not self._order.failing:
             self._health.clear("action")
         seconds = round(time.perf_counter() - began + (prepared.seconds if prepared else 0), 4)
-        return self._transitions.answered(self.run, step, answer, seconds)
+        return self._transitions.answered(self.run, step, answer, seconds, left)
 
     async def _record(self, run: Run, change: Change) -> None:
         change.runs.append(run)

@@ -20,7 +20,7 @@ from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
-from ruleweir.runtime.runs.views import View, split
+from ruleweir.runtime.runs.views import View, count_untaken, split
 from ruleweir.runtime.services import Services
 
 _NO_MATCH = "nothing matched its condition"
@@ -120,6 +120,21 @@ async def perform(
     if not spooled.checked:
         await services.in_worker(spooled.check)
     return checked(answer, spooled)
+
+
+async def untaken(
+    services: Services, rule: Rule, spool: Spool | None, run: Run, last: Result
+) -> int:
+    """Count the run's messages that no action took, once its last action has answered."""
+    takers, gets_rows = [], False
+    for spec in rule.actions:
+        if not gets_rows:
+            if not (spec.when and run.messages):
+                return 0
+            takers.append((rule.reader(spec).decompressed(), spec.when))
+        gets_rows = spec.gives_rows
+    batch = SpooledBatch(spool, run, threading.Event(), reader=rule.reader())
+    return await services.in_worker(count_untaken, batch, takers, last.rejected)
 
 
 def skipped(spec: ActionSpec, why: str) -> Result:

@@ -41,7 +41,7 @@ class Transitions:
     announcer: Announcer
 
     def answered(
-        self, run: Run, step: Step, answer: Result | Prepared, seconds: float
+        self, run: Run, step: Step, answer: Result | Prepared, seconds: float, untaken: int = 0
     ) -> Transition:
         spec, change, rule, spool = step.spec, Change(), self.current.rule, self.shard.spool
         stage = Stage(spec.type, spec.digest, "done", seconds=seconds, likeness=step.likeness)
@@ -66,17 +66,17 @@ class Transitions:
         dead = with_numbers(run.dead, answer.rejected) if answer.rejected else run.dead
         run = replace(run, stages=(*earlier, stage), dead=dead)
         if stage.state == "done" and not owed(rule.actions, run.stages):
-            return self.finished(run, change)
+            return self.finished(run, change, untaken)
         return Transition(run, change)
 
-    def finished(self, run: Run, change: Change) -> Transition:
+    def finished(self, run: Run, change: Change, untaken: int = 0) -> Transition:
         """Every action is done: with the run, or with one batch of its payload."""
         if run.part + 1 < run.input.parts:
             said = "\n".join(filter(None, (run.earlier, *(stage.text for stage in run.stages))))
             run = replace(run, part=run.part + 1, stages=(), earlier=shorten(said))
             return Transition(run, change)
         if run.messages:
-            change.progress.append(Counters(run.rule, done=run.pending))
+            change.progress.append(Counters(run.rule, done=run.pending - untaken, untaken=untaken))
         return self.closed(replace(run, status=RunStatus.COMPLETED), change)
 
     def ended(self, run: Run, status: RunStatus) -> Transition:

@@ -11,6 +11,9 @@ _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    op.add_column(
+        "progress", sa.Column("untaken", sa.BigInteger, nullable=False, server_default="0")
+    )
     op.create_table(
         "notices",
         *(sa.Column(name, _KEY, primary_key=True) for name in ("rule", "kind", "subject")),
