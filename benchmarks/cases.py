@@ -36,6 +36,7 @@ CASES = {
     "100-fields": Case(30_000, shape="wide"),
     "200-columns": Case(20_000, shape="wider"),
     "protobuf": Case(format="protobuf"),
+    "protobuf-filter": Case(format="protobuf", filter=True, peers=()),
     "window-1": Case(1000, window=1),
     "window-100000": Case(100_000, window=100_000),
     "time-window": Case(window=30_000, window_ms=100),

@@ -50,6 +50,11 @@ def _inflate(body: bytes, most: int) -> bytes:
     return data
 
 
+def _from_xz(body: bytes, most: int) -> bytes:
+    with lzma.open(io.BytesIO(body)) as stream:
+        return stream.read(most)
+
+
 class _Compression(NamedTuple):
     magic: bytes | tuple[bytes, ...]
     """How its streams begin. Gateways often decompress a body and leave its label."""
@@ -67,7 +72,7 @@ _COMPRESSIONS = {
         lambda body, most: zstd.ZstdFile(io.BytesIO(body)).read(most),
     ),
     "bzip2": _Compression(b"BZh", lambda body, most: bz2.BZ2File(io.BytesIO(body)).read(most)),
-    "xz": _Compression(b"\xfd7zXZ", lambda body, most: lzma.LZMAFile(io.BytesIO(body)).read(most)),
+    "xz": _Compression(b"\xfd7zXZ", _from_xz),
 }
 _SPELLINGS = {"x-gzip": "gzip", "zlib": "deflate", "zstandard": "zstd"}
 

@@ -189,6 +189,7 @@ def test_zero_differs_from_unset_and_unknown_fields_are_kept_in_their_places(out
 
 def test_json_and_protobuf_share_columns_by_content_type_or_else_json_first(out):
     looks_like_json = b"\n{" + b"x" * 123  # Field 1 as 123 bytes, which Order does not know.
+    looks_like_json += Order(n=3).SerializeToString()
     bodies = [
         b'{"n":1,"at":"2024-03-01T00:00:00Z","more":true}',
         Order(n=2).SerializeToString(),
@@ -211,7 +212,7 @@ def test_json_and_protobuf_share_columns_by_content_type_or_else_json_first(out)
         ) == [0, 3]
     first = pq.read_table(min(out.iterdir()))
     assert (first["n"].to_pylist(), first["more"].to_pylist(), first["at"].null_count) == (
-        [1, 2, 0],
+        [1, 2, 3],
         [True, None, None],
         2,
     )

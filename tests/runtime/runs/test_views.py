@@ -30,7 +30,8 @@ def test_each_action_gets_its_own_matches_and_fields(out):
     ]
     outcome = run_rule(rule("r", *actions, schedule=count_window(4)), messages)
     assert [message.body for _, message in outcome.published] == [
-        b'{"id":2,"os":"ios","key":"r","exact":0.12345678901234567891}'
+        b'{"id":2,"os":"ios","key":"r","exact":0.12345678901234567891}',
+        b'[{"id":3,"os":"none","key":"r","exact":null}]',
     ]
     assert outcome.runs[0].stages[1].text.startswith("skipped")
     assert query(out, "n, d_os") == [(1, None), (2, "ios"), (3, None)]
