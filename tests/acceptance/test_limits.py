@@ -142,7 +142,7 @@ def test_a_body_of_over_two_million_objects_is_a_dead_letter(capped):
 
 
 def test_a_row_of_over_twenty_million_cells_is_a_dead_letter(capped):
-    wide = body(0, items=[{f"k{n}": True for n in range(500)}])
+    wide = body(0, items=[{f"k{n}": True for n in range(500)}] * 2)
     below, past = body(1, items=[{}] * 39_990), body(2, items=[{}] * 40_000)
     braces = body(3, text="{" * 50_000)
     # `try` prints the first five rows.
@@ -185,7 +185,7 @@ def test_protobuf_rows_whose_cells_add_up_are_converted_a_few_at_a_time(capped):
 
 
 def test_json_beside_protobuf_is_also_converted_a_few_rows_at_a_time(capped):
-    wide = body(1, things=[{f"k{n}": 1 for n in range(500)}])
+    wide = body(1, things=[{f"k{n}": 1 for n in range(500)}] * 2)
     bodies = [*[wide] * 5, *[body(2, things=[{}] * 4000), row(3, 1)] * 50]
     both = wide_protobuf(capped.directory) | {"messageFormat": "JSON/protobuf"}
     capped.tried(bodies, both, memory=1000, seconds=60)
@@ -194,7 +194,7 @@ def test_json_beside_protobuf_is_also_converted_a_few_rows_at_a_time(capped):
 
 @pytest.mark.parametrize("large", ["cells", "bytes"])
 def test_large_rows_are_compacted_a_few_at_a_time_and_too_many_are_not_shown(capped, large):
-    wide = body(0, items=[{f"k{n}": 1 for n in range(500)}])
+    wide = body(0, items=[{f"k{n}": 1 for n in range(500)}] * 2)
     other, count = (body(1, items=[{}] * 2000), 50) if large == "cells" else (sized(1, MIB), 600)
     (capped.directory / "messages").write_bytes(b"%s %s %d" % (wide, other, count))
     assert capped.run(code=STORED, memory=1000, seconds=60).splitlines() == [
@@ -242,7 +242,7 @@ def test_keys_past_a_thousand_columns_or_characters_are_rescued(capped):
     almost_full = body(1, **{f"a{n}": n for n in range(997)}, **{f"e{n}": {} for n in range(10**5)})
     own_keys = [body(n, **{f"b{n}": n}) for n in range(2, 10_000)]
     said = capped.tried([names, almost_full, *own_keys])
-    assert "10,000 done, 0 filtered, 0 dead letters, 109,999 rescued values" in said
+    assert "10,000 done, 0 filtered, 0 dead letters, 9,999 rescued values" in said
     (file,) = capped.out.glob("*.parquet")
     assert len(pq.read_schema(file)) == 1000 + 1
     assert query(capped.out, f"{longest}, json_keys(_rescued)", "WHERE n = 0") == [
