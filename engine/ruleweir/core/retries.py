@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ruleweir.errors import Unavailable
+from ruleweir.model import Run, RunStatus
 
 _FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
@@ -22,6 +23,12 @@ class GiveUp:
 def backoff(failures: int, longest: float = LONGEST_DELAY) -> float:
     """Seconds to wait after that many failures in a row."""
     return min(_FIRST_DELAY * 2.0 ** min(failures - 1, 20), longest)
+
+
+def can_be_retried(run: Run) -> bool:
+    """Whether a run holds a parked batch, or began and then failed or was cancelled."""
+    has_stopped = run.status in (RunStatus.FAILED, RunStatus.KILLED)
+    return run.parked or (has_stopped and run.started_at is not None)
 
 
 class Attempts:

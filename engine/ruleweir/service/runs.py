@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from ruleweir.core.placement import nodes_with
+from ruleweir.core.retries import can_be_retried
 from ruleweir.errors import NotFound, Refused
 from ruleweir.language.secrets import mask
 from ruleweir.model import Command, Run, RunIds, RunStatus, ShardId, Stage, to_iso
@@ -88,16 +89,27 @@ class RunService(ServiceBase):
         )
 
     def retry(self, name_or_run: str) -> Receipt:
-        """Run one parked batch again, or all of a rule's."""
-        if run := self.store.run(name_or_run):
-            if not run.parked:
-                raise Refused(f"run {run.id} is {run.status} and holds no parked batch.")
-            return self._send(Command(run.rule, "retry", {"run": run.id}, run.node, run.shard))
-        snapshot = self._find(name_or_run)
-        shards = {ShardId(run.node, run.shard) for run in snapshot.open_runs if run.parked}
-        if not shards:
-            raise Refused(f'"{snapshot.rule.name}" has no parked batch.')
-        return self._send(*(Command(snapshot.rule.key, "retry", {}, *shard) for shard in shards))
+        """Resume a failed run at its failed action, with its own events, payload and time.
+
+        Given a rule, it resumes all its parked batches or, if it has none, its last run.
+        """
+        if not (run := self.store.run(name_or_run.strip().lower())):
+            snapshot = self._find(name_or_run)
+            rule, run = snapshot.rule, snapshot.last_run
+            if shards := {ShardId(one.node, one.shard) for one in snapshot.open_runs if one.parked}:
+                return self._send(*(Command(rule.key, "retry", {}, *shard) for shard in shards))
+            if not run or not can_be_retried(run):
+                raise Refused(
+                    f'"{rule.name}" has no parked batch, and its last run has not failed. '
+                    "To retry an earlier run, give its id."
+                )
+        if not can_be_retried(run):
+            state = f"is {run.status}" if run.started_at or run.open else "never started"
+            raise Refused(
+                f"run {run.id} {state}. Only one that failed or was cancelled can resume."
+            )
+        command = Command(run.rule, "retry", {"run": run.id}, run.node, run.shard)
+        return Receipt(self.store.send([command]), run=run.id)
 
     def trigger(self, name: str, payload: Any = UNSET) -> Receipt:
         """Start a run at once, whatever the policies say. The schedule does not move."""

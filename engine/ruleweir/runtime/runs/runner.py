@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ruleweir import log
 from ruleweir.action import TwoPhaseAction
+from ruleweir.core.retries import can_be_retried
 from ruleweir.core.run_order import RunOrder
 from ruleweir.model import Change, Run, RunStatus
 from ruleweir.rules.windows import Immediate
@@ -89,17 +90,20 @@ class Runner:
         await self.retry(Change())
 
     async def retry(self, change: Change, run_id: str | None = None) -> None:
-        """Give one parked run, or all of them, another go under the rule as it is now."""
+        """Resume one failed run, or all the parked ones, under the rule as it is now."""
+        failed = await self._failed(run_id) if run_id else list(self.order.parked.values())
         runs = [
-            replace(run, status=RunStatus.RUNNING, finished_at=None, reason="")
-            for run in self.order.parked.values()
-            if run_id in (None, run.id)
+            replace(
+                run, status=RunStatus.RUNNING, open=True, finished_at=None, reason="", failover=()
+            )
+            for run in failed
         ]
         for run in runs:
             change.runs.append(run)
             change.events += self._actions.announcer.statuses(run, "RUNNING")
         await self._services.commit(change)
-        runs = [run for run in runs if run.id in self.order.parked]
+        gone = {run.id for run in failed if run.parked} - self.order.parked.keys()
+        runs = [run for run in runs if run.id not in gone]
         for run in runs:
             log.info("run.retried", rule=self._current.rule.name, run=run.id)
         self.order.adopt(runs)
@@ -116,6 +120,18 @@ class Runner:
             await asyncio.wait(tasks, timeout=0.5)
         if closing := self._actions.keep(()):
             await asyncio.wait(closing, timeout=1)
+
+    async def _failed(self, run_id: str) -> list[Run]:
+        """The run with this id, if it can be retried. Only parked ones are held in memory."""
+        if run_id in self.order.parked:
+            return [self.order.parked[run_id]]
+        services, task = self._services, self._tasks.get(run_id)
+        run = await services.in_worker(services.store.run, run_id)
+        if not run or not can_be_retried(run):
+            return []
+        if task:  # Its end is in the store, and the task is about to hear so.
+            await asyncio.wait([task])
+        return [run]
 
     def _admit(self, run_id: str) -> None:
         self._executions[run_id].admitted.set()
