@@ -11,7 +11,8 @@ async def test_a_run_resumes_at_its_failed_action_and_what_follows_it_runs(sim, 
     probe.mode("fault")
     schedule = {"trigger": "partitions", "dataset": "d", "payload": {"n": 1}}
     await sim.apply(schedule, first.action(), probe.action(retries=0))
-    await sim.apply({"trigger": "status", "program": "r"}, {"type": "LogAction"}, name="next")
+    follows = {"trigger": "status", "program": "r", "statuses": "COMPLETED"}
+    await sim.apply(follows, {"type": "LogAction"}, name="next")
     await sim.partition("a", path="/data/a")
     (failed,) = await sim.expect("0 FAILED")
     await sim.at(100)
