@@ -58,7 +58,9 @@ def test_the_type_that_another_writer_stored_first_decides():
             return self.layout
 
         def adopt(self, grown):
-            return InMemory().holding([read_declaration({"n": "timestamp"})])
+            is_first = not self.layout.stored.root.fields
+            theirs = InMemory().holding([read_declaration({"n": "timestamp"})])
+            return super().adopt(theirs if is_first else grown)
 
     rows, _ = decode(Bodies([b'{"n":1}']), Outrun())
     assert rows == [(0, {"n": None, "_rescued": '{"/n":1}'})]

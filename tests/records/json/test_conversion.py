@@ -199,11 +199,13 @@ def test_nesting_has_two_limits(depth, fate):
 def test_arrays_give_a_row_for_each_object_or_one_dead_letter():
     last, rows = run([b'{"a":0}'], [b"[]", b'[{"a":1},{"a":2}]', b'[{"a":3},4]', b' [{"a":5}]'])
     assert [row["a"] for row in rows] == [0, 1, 2, 5]
-    assert last.rejected == {2: "a member of the body's array is a number, not a JSON object"}
+    assert last.rejected == {
+        2: 'the body is an array, not a JSON object. Name its parts with "select"'
+    }
 
 
 def test_jsonl_reads_one_object_a_line():
-    bodies = [b'{"a":1}\r\n\r\n{"a":2}\n', b'{"a":3}\n[]', b'{\n"a":4}', b"\n"]
+    bodies = [b'{"a":1}\r\n\r\n{"a":2}\n', b'{"a":3}\n[4]', b'{\n"a":4}', b"\n"]
     for earlier in ([], [[b'{"a":0}']]):
         last, rows = run(*earlier, bodies, lines=True)
         assert [row["a"] for row in rows[len(earlier) :]] == [1, 2]

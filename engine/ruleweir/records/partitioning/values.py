@@ -7,6 +7,7 @@ so the type that the column took from earlier messages must not decide where a r
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -120,7 +121,8 @@ def _times_in_bulk(values: pa.Array, part: Part) -> pa.Array | None:
             return pa.array(micros, pa.int64()).take(coded.indices).cast(arrays.TIMESTAMP)
         return None
     with suppress(pa.ArrowInvalid):
-        if pa.types.is_integer(values.type):
+        # Protobuf's uint64 is a decimal. The cast refuses one with a fraction.
+        if pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):
             return arrays.timestamps_from_numbers(values.cast(pa.int64()), "")
         if pa.types.is_string(values.type) and not (part.timezone and _holds_dates(values)):
             return arrays.timestamps_from_text(values)
@@ -136,6 +138,8 @@ def _micros(value: Any, part: Part) -> int | None:
     is_local = part.format or (type(value) is str and _DATE.fullmatch(value))
     zone = ZoneInfo(part.timezone) if part.timezone and is_local else UTC
     sent = documents.Number(value) if type(value) is float else value
+    if type(value) is Decimal:
+        sent = int(value) if value == int(value) else documents.Number(value)
     return to_micros(sent, pattern=part.format, zone=zone)
 
 

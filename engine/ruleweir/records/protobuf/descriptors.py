@@ -60,6 +60,8 @@ def _load(path: Path, message: str, import_paths: tuple[Path, ...], _: object) -
             f"{path} is neither a descriptor set nor named .proto. Give one of those."
         ) from None
     names = [name for file in files for name in _message_names(file.package, file.message_type)]
+    if not names:
+        raise ValueError(f"{path.name} declares no message. Check its text and its line endings.")
     own = [f"{main.package}.{one.name}".lstrip(".") for one in main.message_type]
     wanted = message.strip().lstrip(".")
     exact = [name for name in names if name == wanted]
