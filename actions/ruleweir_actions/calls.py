@@ -18,7 +18,7 @@ from ruleweir.action import (
 from ruleweir.language.expressions import MESSAGE_NAMES, Expression, Scope
 from ruleweir.language.json_text import write_json
 from ruleweir.language.templates import Template
-from ruleweir.model import to_iso, to_millis
+from ruleweir.language.time_placeholders import time_scope
 from ruleweir.records.encodings import plain_envelope
 from ruleweir.records.messages import JSON_TYPE
 
@@ -39,13 +39,11 @@ class Call(NamedTuple):
 
 def run_scope(context: Context, batch: Batch) -> Scope:
     """The values that a run gives its templates, under the names in `templates.RUN_NAMES`."""
-    epoc = to_millis(context.logical_time)
+    times = (context.logical_time, context.period_start, context.period_end)
     return {
         "rule": context.rule,
         "run": context.run_id,
-        "epoc": epoc,
-        "date": to_iso(epoc)[:10],
-        "time": to_iso(epoc),
+        **time_scope(*times, context.timezone),
         "count": len(batch),
         "owner": context.owner,
         "callbackReference": context.callback_reference,
@@ -63,6 +61,10 @@ def run_summary(scope: Scope) -> dict[str, Any]:
     names = ("rule", "run", "count", "owner", "callbackReference", "properties", "events")
     summary = {name: scope[name] for name in (*names, "results", "error") if scope[name]}
     summary["logicalTime"] = scope["time"]
+    if scope["periodStart"] != scope["periodEnd"]:
+        summary |= {name: scope[name] for name in ("periodStart", "periodEnd")}
+    if (zone := str(scope["timezone"])) != "UTC":
+        summary["timezone"] = zone
     return summary if scope["payload"] is None else summary | {"payload": scope["payload"]}
 
 

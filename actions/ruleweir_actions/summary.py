@@ -22,6 +22,7 @@ from ruleweir.language.expressions import path_expression
 from ruleweir.language.fields import OneOrMore
 from ruleweir.language.json_text import as_key
 from ruleweir.language.rule_model import fault, shown
+from ruleweir.model import to_iso, to_millis
 
 MOST_GROUPS = 100_000
 Paths = Annotated[tuple[str, ...], OneOrMore]
@@ -115,12 +116,16 @@ class SummaryAction(Action[SummarySettings]):
             [path.replace(".", "_") for path in self.settings.by],
             self.settings.outputs(),
         )
+        start, end = (to_iso(to_millis(at)) for at in (context.period_start, context.period_end))
+        period = {"period_start": start, "period_end": end}
+        period = {name: at for name, at in period.items() if name not in names}
         rows = [
             dict(zip(names, msgspec.json.decode(key), strict=True), count=counts[key])
             | {
                 name: totals[key, path].measure(measure) if (key, path) in totals else None
                 for name, measure, path in outputs
             }
+            | period
             for key in sorted(counts)
         ]
         text = f"{len(rows)} {'key' if len(rows) == 1 else 'keys'}{self._absences(rows)}"

@@ -19,7 +19,7 @@ def test_summary_is_exact_across_chunks_and_mixed_numbers():
     result = run_action(
         "SummaryAction", {"by": "k", **dict.fromkeys(("sum", "min", "max", "mean"), "v.x")}, batch
     )
-    assert (list(result.rejected), [tuple(row.values()) for row in result.data]) == (
+    assert (list(result.rejected), [tuple(row.values())[:-2] for row in result.data]) == (
         [3],
         [
             ("a", 2, 2**63 + 1, 2**62, 2**62 + 1, 2.0**62),
@@ -27,7 +27,16 @@ def test_summary_is_exact_across_chunks_and_mixed_numbers():
             (None, 1, None, None, None, None),
         ],
     )
-    assert list(result.data[0]) == ["k", "count", "sum_v_x", "min_v_x", "max_v_x", "mean_v_x"]
+    assert list(result.data[0]) == [
+        "k",
+        "count",
+        "sum_v_x",
+        "min_v_x",
+        "max_v_x",
+        "mean_v_x",
+        "period_start",
+        "period_end",
+    ]
 
 
 @pytest.mark.parametrize(

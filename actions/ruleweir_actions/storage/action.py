@@ -19,7 +19,7 @@ from ruleweir.action import (
     TwoPhaseAction,
     Unavailable,
 )
-from ruleweir.model import to_millis
+from ruleweir.language.time_placeholders import time_scope
 from ruleweir_actions.storage import naming
 from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore, Upload
 from ruleweir_actions.storage.location import Location
@@ -215,7 +215,10 @@ class FileWritingAction(TwoPhaseAction[S]):
             self.settings.file_name,
             rule=rule,
             run=context.run_id,
-            epoc=to_millis(context.logical_time) + draft.moved,
+            times=time_scope(
+                context.logical_time, context.period_start, context.period_end, context.timezone
+            ),
+            moved=draft.moved,
             extension=self.extension,
             suffix="" if self.files.renames_atomically else f"_{context.idempotency_key}",
         )

@@ -33,27 +33,30 @@ class Batch(ABC):
 class Bodies(Batch):
     """A batch in memory. Each argument is one chunk, and keywords are those of its envelope."""
 
-    def __init__(self, *chunks: Sequence[bytes], **fields: Any) -> None:
+    def __init__(
+        self, *chunks: Sequence[bytes], arrived_ms: int | None = None, **fields: Any
+    ) -> None:
         self._chunks = chunks
+        self._arrived_ms = time.time_ns() // 1_000_000 if arrived_ms is None else arrived_ms
         self._envelope = envelope.pack(**fields)
 
     @classmethod
-    def of(cls, value: Any) -> "Bodies":
+    def of(cls, value: Any, arrived_ms: int | None = None) -> "Bodies":
         """A JSON value as one message or, if it is a list, as one for each item."""
         bodies = list(map(write_json, value if isinstance(value, list) else [value]))
-        return cls(bodies, properties={"content_type": "application/json"})
+        return cls(bodies, arrived_ms=arrived_ms, properties={"content_type": "application/json"})
 
     def __len__(self) -> int:
         return sum(map(len, self._chunks))
 
     def chunks(self) -> Iterator[Chunk]:
-        first, now = 0, time.time_ns() // 1_000_000
+        first = 0
         for bodies in filter(None, self._chunks):
             size = len(bodies)
             yield Chunk(
                 list(range(first, first + size)),
                 list(bodies),
                 [self._envelope] * size,
-                [now] * size,
+                [self._arrived_ms] * size,
             )
             first += size

@@ -179,6 +179,12 @@ def parse_time(value: object) -> datetime:
     return moment.replace(tzinfo=zone) if zone else moment
 
 
+def is_whole_day(text: str) -> bool:
+    """Whether a text that `parse_time` reads is a date with no time of day."""
+    moment = parse_time(text)
+    return not (moment.hour or moment.minute or re.search(r":|\d{2}[T ]00", text.upper()))
+
+
 def _not_a_time(value: object) -> ValueError:
     return ValueError(
         f'{shown(value)} is not a date and time. Write it as "22-MAY-2018 06:57:55 UTC" or '

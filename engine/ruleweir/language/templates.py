@@ -8,9 +8,10 @@ from urllib.parse import quote
 from ruleweir.errors import BadMessage
 from ruleweir.language.expressions import MESSAGE_NAMES, Expression, Scope
 from ruleweir.language.json_text import write_json
+from ruleweir.language.time_placeholders import TIME_LIKE, TIME_NAMES, TimePlaceholder
 
 RUN_NAMES = (
-    *("rule", "run", "epoc", "date", "time", "count", "owner", "callbackReference"),
+    *("rule", "run", *TIME_NAMES, "count", "owner", "callbackReference"),
     *("payload", "properties", "events", "paths", "results", "error"),
 )
 NAMES = (*RUN_NAMES, *MESSAGE_NAMES)
@@ -18,12 +19,18 @@ Escape = Callable[[Any, str], str]
 """From a value, and the text before it, to what stands in its place."""
 
 _PATH = r'[A-Za-z]\w*(?:\.[\w-]+|\."[^"{}]*"|\[-?\d+\])*'
-_PLACEHOLDER = re.compile(rf"\{{(\{{{_PATH}\}})\}}|\{{({_PATH})\}}")
-_SPELLINGS = {name.lower(): name for name in NAMES} | {"epoch": "epoc"}
+_PLACEHOLDER = re.compile(
+    rf"\{{(\{{(?:{_PATH}|{TIME_LIKE})\}})\}}|\{{({_PATH})\}}|\{{({TIME_LIKE})\}}"
+)
+_SPELLINGS = {name.lower(): name for name in NAMES} | {
+    "epoch": "epoc",
+    "period_start": "periodStart",
+    "period_end": "periodEnd",
+}
 
 
 class Template:
-    """A text with placeholders. Braces around anything but a path are text. `{{x}}` is `{x}`."""
+    """A text with placeholders. Other braces are text, and `{{x}}` is the text `{x}`."""
 
     def __init__(self, text: str, names: Collection[str] = NAMES) -> None:
         self.text = text
@@ -36,6 +43,9 @@ class Template:
             at = found.end()
             if found[2]:
                 self.placeholders.append(Expression(_as_jmespath(found[2]), tuple(names)))
+                self.literals.append("")
+            elif found[3]:
+                self.placeholders.append(TimePlaceholder(found[3], names))
                 self.literals.append("")
         self.literals[-1] += text[at:]
         self.names = frozenset(name for one in self.placeholders for name in one.names)
@@ -68,7 +78,7 @@ class Template:
 
 def verbatim(text: str) -> str:
     """The template that renders as this text."""
-    return re.sub(rf"\{{{_PATH}\}}", r"{\g<0>}", text)
+    return re.sub(rf"\{{(?:{_PATH}|{TIME_LIKE})\}}", r"{\g<0>}", text)
 
 
 def _as_jmespath(path: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice, takewhile
 from typing import Any
@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from ruleweir.core.timetables.timetable import Every, Timetable
 from ruleweir.core.triggers import Trigger, is_met, leaves
 from ruleweir.errors import InvalidRule, Refused
-from ruleweir.language.fields import parse_time
+from ruleweir.language.fields import is_whole_day, parse_time
 from ruleweir.model import ProgramScope, StoredRule, to_datetime, to_millis
 from ruleweir.replies import Forecast
 from ruleweir.rules.clocks import instant
@@ -121,6 +121,8 @@ def past_ticks(
         start, end = (instant(parse_time(text), clock.zone) for text in (first, last))
     except ValueError as error:
         raise Refused(str(error)) from None
+    if is_whole_day(last):
+        end = instant(parse_time(last) + timedelta(days=1), clock.zone) - 1
     ticks = takewhile(lambda tick: tick <= min(end, now), clock.after(start - 1, anchor))
     found = list(islice(ticks, most + 1))
     if not found:

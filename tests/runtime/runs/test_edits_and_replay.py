@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from unittest.mock import ANY
 
 from ruleweir.model import note_of
 from tests.support.probe import Probe
@@ -33,7 +34,7 @@ def test_an_edit_skips_no_action_and_gives_rows_only_to_the_action_after_a_summa
     for letter in "abc":
         engine.until_books(name + letter, done=3)
     assert [numbers_in(out / one) for one in ("first", "second", "raw")] == [[0, 1, 2]] * 3
-    assert bodies(probe) == [{"count": 3, "sum_n": 3}]
+    assert bodies(probe) == [{"count": 3, "sum_n": 3, "period_start": ANY, "period_end": ANY}]
     assert unmatched.calls == []
 
 

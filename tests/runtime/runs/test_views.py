@@ -1,6 +1,7 @@
 """What each action is given: its matches, its fields, a hand-off or the payload."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -44,7 +45,8 @@ def test_a_summary_is_handed_to_the_next_action_only(out):
         "r", summary, PUBLISH | {"when": "body.sum_v > `2`"}, parquet(out), schedule=count_window(9)
     )
     outcome = run_rule(made, [{"k": "a", "v": 1}, {"k": "b", "v": 1}, {"k": "a", "v": 2}])
-    assert (published(outcome), rows_per_file(out)) == ([{"k": "a", "count": 2, "sum_v": 3}], [3])
+    row = {"k": "a", "count": 2, "sum_v": 3, "period_start": ANY, "period_end": ANY}
+    assert (published(outcome), rows_per_file(out)) == ([row], [3])
 
 
 def test_in_a_scheduled_run_the_payload_is_the_body(out):

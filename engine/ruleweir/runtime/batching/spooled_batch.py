@@ -42,6 +42,17 @@ class SpooledBatch(Batch):
     def __len__(self) -> int:
         return self._run.kept
 
+    def arrival_of_rows(self) -> int:
+        """When rows that are made from the run count as having arrived. It blocks.
+
+        That is with its last message, so that partitions by arrival hold both. A window's close
+        would be the first instant of the next period.
+        """
+        run = self._run
+        if self._spool and run.messages:
+            return self._spool.arrived_at(run.first + run.messages - 1) or run.time.start
+        return run.logical_time
+
     def holds(self, number: int) -> bool:
         run = self._run
         return 0 <= number - run.first < run.messages and bisect_right(self._edges, number) % 2 == 0
