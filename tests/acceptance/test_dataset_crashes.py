@@ -22,7 +22,7 @@ def test_a_kill_at_each_step_of_a_commit_a_rewrite_and_a_compaction_leaves_each_
         )
         assert files == [".parquet", ".parquet", "_SUCCESS"], home
         rows = query(home / "out", "n, w, hr", "ORDER BY n")
-        assert rows == [(n, n + 0.5 * (n > 3), 10 + n % 2) for n in range(8)], home
+        assert rows == [(n, n + 0.5 * (n > 3), 10 + min(n % 4, 1)) for n in range(8)], home
         with open_service(home / "state") as service:
             events = service.store.events_after(0, 1000)[1]
         assert [event.late for event in events if event.partition.endswith("hr=10")] == [

@@ -16,7 +16,9 @@ def test_the_clock_completes_a_partition_only_when_idle_and_that_fires_its_compa
     engine, rabbit, name, out
 ):
     writer = rule(
-        name, parquet(out, partitionBy={"time": "at", "unit": "day"}), schedule=count_window(10)
+        name,
+        parquet(out, partitionBy={"time": "at", "unit": "day"}, lateness="1s"),
+        schedule=count_window(10),
     )
     engine.put(writer)
     engine.put(

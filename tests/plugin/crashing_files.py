@@ -26,7 +26,7 @@ from ruleweir_actions.storage.local import LocalFiles
 
 def bodies(start, half):
     rows = (
-        {"n": n, "w": n + half, "at": f"2024-03-01T1{n % 2}:00:00Z"}
+        {"n": n, "w": n + half, "at": f"2024-03-01T1{min(n % 4, 1)}:00:00Z"}
         for n in range(start, start + 4)
     )
     return [json.dumps(row).encode() for row in rows]

@@ -18,6 +18,7 @@ from ruleweir.action import (
     Prepared,
     Result,
 )
+from ruleweir.core.completion import Bulk
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.spelling import DirectorySpelling
@@ -114,7 +115,9 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         self._partitions.report_unplaced(context, plan.notes)
         # The tracker's names are stored, so they keep one spelling whatever the directories do.
         names = map(self._spelling.earlier, directories)
-        raised = self.partition_tracker.committed(context, names, plan.notes["latest"])
+        # A plan that 0.1.0 prepared has no bulk, and so completes nothing.
+        bulk = Bulk(*plan.notes.get("bulk", (0, 0)))
+        raised = self.partition_tracker.committed(context, names, bulk)
         text = result.text + "".join(
             f'. No message has had "{path}", so the rows are in the null partition. Check its '
             'spelling in partitionBy, where a field needs no "body."'

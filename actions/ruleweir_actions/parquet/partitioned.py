@@ -61,7 +61,7 @@ class PartitionWriter:
             wait(writes)
         drafts = [draft for write in writes if not write.cancelled() for draft in write.result()]
         self._retype(context, reading.layout, sorter)
-        notes = {"latest": sorter.latest, "unknown": sorted(sorter.unknown)}
+        notes = {"bulk": list(sorter.bulk()), "unknown": sorted(sorter.unknown)}
         return drafts, notes | {"unplaced": dict(sorter.unplaced)}
 
     def report_unplaced(self, context: Context, notes: dict[str, Any]) -> None:

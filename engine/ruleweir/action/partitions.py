@@ -1,13 +1,20 @@
 """Partition events for any action that writes a partitioned dataset."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from ruleweir.action.context import Context, Partition, Result
-from ruleweir.core.completion import Completed, CompletionState, after_commit, while_idle
+from ruleweir.core.completion import (
+    Advance,
+    Bulk,
+    Completed,
+    CompletionState,
+    after_commit,
+    while_idle,
+)
 from ruleweir.records.partitioning.spec import Period
 
 
@@ -15,9 +22,9 @@ from ruleweir.records.partitioning.spec import Period
 class PartitionTracker:
     """Finds the partitions that are complete. An action keeps one as its `partition_tracker`.
 
-    The action calls `committed` after each commit, and returns that result's `partitions` and
-    `saves`, which the engine records together. The engine calls `when_idle` each second while
-    the rule has nothing to do.
+    The action calls `committed` after each commit, and returns that result's `partitions`,
+    `saves` and `watermark`, which the engine records together. The engine calls `when_idle` each
+    second while the rule has nothing to do.
     """
 
     identity: str
@@ -33,8 +40,8 @@ class PartitionTracker:
     spelling: Callable[[Context], Callable[[str], str]] = lambda _: str
     """Gives a function from a partition's stored name to the name that it has at present."""
 
-    def committed(self, context: Context, names: Iterable[str], latest: int) -> Result:
-        """`names` are the partitions that the batch wrote to, and `latest` is its latest time."""
+    def committed(self, context: Context, names: Iterable[str], bulk: Bulk) -> Result:
+        """`names` are the partitions that the batch wrote to, and `bulk` is how far it got."""
         periods = {name: self._period(name) for name in names}
         keys = {
             name: self._key("partition", context, name) for name in periods if not periods[name]
@@ -42,32 +49,36 @@ class PartitionTracker:
         new = {name: key for name, key in keys.items() if not context.state.load(key)[0]}
         partitions = self._partitions(context, [Completed(name, late=False) for name in new])
         saves: dict[str, Any] = dict.fromkeys(new.values(), True)
-        if self.period_of:
-            saves[self._key("progress", context)], completed = after_commit(
-                self._load(context),
-                {name: period.end for name, period in periods.items() if period},
-                None if context.behind else latest,
-                lateness=self.lateness,
-                now=context.clock(),
-                settled_until=context.settled_until(),
-            )
-            partitions += self._complete(context, completed)
-        return Result(partitions=partitions, saves=saves)
+        if not self.period_of:
+            return Result(partitions=partitions, saves=saves)
+        advance = after_commit(
+            self._load(context),
+            {name: period.end for name, period in periods.items() if period},
+            None if context.behind else bulk,
+            lateness=self.lateness,
+            now=context.clock(),
+            settled_until=context.settled_until(),
+        )
+        timed = self._complete(context, advance)
+        return replace(
+            timed, partitions=[*partitions, *timed.partitions], saves={**saves, **timed.saves}
+        )
 
     def when_idle(self, context: Context) -> Result:
         now, settled = context.clock(), context.settled_until()
-        state, completed = while_idle(
-            self._load(context), lateness=self.lateness, now=now, settled_until=settled
-        )
-        saves = {self._key("progress", context): state} if completed else {}
-        return Result(partitions=self._complete(context, completed), saves=saves)
+        state = self._load(context)
+        advance = while_idle(state, lateness=self.lateness, now=now, settled_until=settled)
+        return Result(partitions=[]) if advance.state == state else self._complete(context, advance)
 
-    def _complete(self, context: Context, completed: list[Completed]) -> list[Partition]:
-        partitions = self._partitions(context, completed)
+    def _complete(self, context: Context, advance: Advance) -> Result:
+        partitions = self._partitions(context, advance.completed)
         if self.on_complete:
             for partition in partitions:
                 self.on_complete(context, partition.name)
-        return partitions
+        return Result(
+            partitions=partitions,
+            saves={self._key("progress", context): advance.state},
+        )
 
     def _partitions(self, context: Context, completed: list[Completed]) -> list[Partition]:
         if not completed:

@@ -73,14 +73,16 @@ def test_a_time_partition_completes_once_the_data_has_passed_it_and_again_when_l
         return record(state, action.run(context(state, **keys), sent))
 
     assert commit("10:59", "11:09") == []
-    assert commit("13:00", behind=True) == []
+    assert commit("13:00", "13:00", behind=True) == []
     assert not any("_SUCCESS" in name for name in target.names())
-    assert commit("11:10") == [("dt=2024-03-01/hr=10", False)]
-    assert commit("10:00", "11:11") == [("dt=2024-03-01/hr=10", True)]
-    assert record(state, action.partition_tracker.when_idle(context(state))) == [
+    assert commit("11:10", "11:10") == [("dt=2024-03-01/hr=10", False)]
+    assert commit("10:00", "11:11", "11:11") == [("dt=2024-03-01/hr=10", True)]
+    assert record(state, action.partition_tracker.when_idle(context(state))) == []
+    quiet = context(state, clock=lambda: to_millis(datetime.now(UTC)) + 600_000)
+    assert record(state, action.partition_tracker.when_idle(quiet)) == [
         (f"dt=2024-03-01/hr={h}", False) for h in (11, 13)
     ]
-    assert record(state, action.partition_tracker.when_idle(context(state))) == []
+    assert record(state, action.partition_tracker.when_idle(quiet)) == []
     assert sum(name.endswith("/_SUCCESS") for name in target.names()) == 3
 
     noon = to_millis(datetime(2024, 3, 1, 12, tzinfo=UTC))

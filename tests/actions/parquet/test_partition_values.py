@@ -87,9 +87,9 @@ def test_rows_in_the_default_partition_raise_a_notice_for_each_field(build, out)
 def test_days_completion_and_retention_follow_the_zone(build, out):
     state, part = MemoryState(), {"time": "at", "unit": "day", "timezone": "Asia/Singapore"}
     action = build(out, partitionBy=[part], lateness="30s")
-    times = enumerate(["2024-01-02T23:59:00+08:00", "2024-01-03T00:01:00+08:00"])
+    times = enumerate(["2024-01-02T23:59:00+08:00", *["2024-01-03T00:01:00+08:00"] * 2])
     result = action.run(context(state), bodies(*({"n": n, "at": at} for n, at in times)))
-    assert placed(out) == ["dt=2024-01-02", "dt=2024-01-03"]
+    assert placed(out) == ["dt=2024-01-02", "dt=2024-01-03", "dt=2024-01-03"]
     end = millis("2024-01-03T00:00+08:00")
     assert [one.period for one in result.partitions] == [(end - 86_400_000, end, "Asia/Singapore")]
     assert [path.parent.name for path in out.rglob("_SUCCESS")] == ["dt=2024-01-02"]

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from itertools import count
 
 import pytest
@@ -69,7 +70,8 @@ def test_an_earlier_dataset_keeps_its_spelling_until_it_is_repaired(build, targe
     assert other_process.repair(context(state), lambda *_: None).startswith("renamed 2 directories")
     record(state, action.commit(slow, under_way.data))
     completed = record(state, action.run(context(state), rows("DE", day=3)))
-    completed += record(state, action.partition_tracker.when_idle(context(state)))
+    quiet = context(state, clock=lambda: int(time.time() * 1000) + 600_000)
+    completed += record(state, action.partition_tracker.when_idle(quiet))
 
     expected = [f"countrycode={v}/dt=2024-03-01" for v in ("DE", "a+b", "c|d")]
     expected = sorted([*expected, "countrycode=DE/dt=2024-03-03"])

@@ -116,7 +116,7 @@ def test_a_lost_nodes_messages_are_shown_and_its_volume_is_adopted(
 ):
     a, b = cluster.add(), cluster.add()
     bodies = [b'{"n": %d, "at": "2024-01-0%dT10:00:00Z"}' % (n, 1 + n // 10) for n in range(30)]
-    by_day = parquet(out, partitionBy={"time": "at", "unit": "day"})
+    by_day = parquet(out, partitionBy={"time": "at", "unit": "day"}, lateness="1s")
     a.put(rule(name, by_day, schedule=count_window(20)))
     a.start()
     rabbit.publish("tests", name, bodies[:5])

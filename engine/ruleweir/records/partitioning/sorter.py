@@ -35,8 +35,6 @@ class Sorter:
     ) -> None:
         self.rescued = 0
         """How many values this put into `_rescued`, less those that it took out for a path."""
-        self.latest = 0
-        """The latest of the rows' times, in epoch milliseconds."""
         self.unknown: set[str] = set()
         """The fields of `partitionBy` that the schema lacks, which suggests a typing error."""
         self.unplaced: Counter[str] = Counter()
@@ -45,6 +43,7 @@ class Sorter:
         self._scratch = scratch
         self._declared = declared
         self._rows = 0
+        self._bulks: list[tuple[int, int]] = []
         self._misfits: Counter[tuple[str, Kind | None]] = Counter()
         self._held: list[tuple[pa.Table, list[pa.Array]]] = []
         self._held_bytes = 0
@@ -69,6 +68,14 @@ class Sorter:
         self._held_bytes += table.get_total_buffer_size()
         if self._held_bytes >= _HELD_BYTES:
             self._sort_held(spill=True)
+
+    def bulk(self) -> tuple[int, int]:
+        """The lower median of the rows' times, and their count. Each table gives one median."""
+        total, seen = sum(rows for _, rows in self._bulks), 0
+        for time, rows in sorted(self._bulks):
+            if 2 * (seen := seen + rows) >= total:
+                return time, total
+        return 0, 0
 
     def better_kinds(self) -> dict[str, Kind]:
         """The fields in the path for which most rows had another kind than their column has."""
@@ -130,7 +137,9 @@ class Sorter:
             times = row_values.times_of(values, self._misfits_of(table, part.time, values), part)
         else:
             times = pa.array(arrived_ms, pa.timestamp("ms", "UTC")).cast(arrays.TIMESTAMP)
-        self.latest = max(self.latest, (pc.max(times.cast(pa.int64())).as_py() or 0) // 1000)
+        if rows := len(times) - times.null_count:
+            median = pc.quantile(times.cast(pa.int64()), 0.5, interpolation="lower")[0].as_py()
+            self._bulks.append((median // 1000, rows))
         return row_values.periods_of(times, part)
 
     def _texts(self, part: Part, table: pa.Table) -> tuple[pa.Array, pa.Table]:
