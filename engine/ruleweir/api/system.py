@@ -116,6 +116,7 @@ async def _events(
                 yield b"id: %d\n\n" % after
             groups = await run_in_threadpool(service.store.event_groups, after, 1000)
             for after, events in groups.items():
-                texts = (b"data: " + msgspec.json.encode(event.public()) for event in events)
+                public = (event.public() for event in events if event.is_public)
+                texts = (b"data: " + msgspec.json.encode(event) for event in public)
                 yield b"\n\n".join(texts) + b"\nid: %d\n\n" % after
             await asyncio.sleep(0 if groups else _POLL_SECONDS)

@@ -7,8 +7,10 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from ruleweir.core.clock_steps import is_ahead
 from ruleweir.core.periods import time_of_events, time_of_tick, zone_of
 from ruleweir.core.policies import Launch, LaunchContext, PassOver, Policy, Wait
+from ruleweir.core.spans import whole_spans
 from ruleweir.core.timetables.timetable import Once, Timetable
 from ruleweir.core.triggers import Leaf, Partitions, Trigger, is_met, leaves
 from ruleweir.model import Event, Run, RunInput, RunStatus, RunTime, TriggerState, to_datetime
@@ -89,7 +91,7 @@ class Agenda:
         ]
         state.version, state.running_since = version, running_since
         if plan.digest != state.digest:
-            state.digest, state.anchor = plan.digest, changed_at
+            state.digest, state.anchor, state.held = plan.digest, changed_at, {}
             state.hits, state.runs = [0] * len(self._leaves), [0] * len(self._leaves)
             state.counting = [
                 at for at, leaf in enumerate(self._leaves) if isinstance(leaf, Partitions)
@@ -122,10 +124,12 @@ class Agenda:
 
     def forget(self) -> None:
         """Reset the state of a deleted rule, so that one which takes its name begins afresh."""
-        self.trigger_state, self.gathered = TriggerState(last_tick=self.trigger_state.last_tick), []
+        old, self.gathered = self.trigger_state, []
+        self.trigger_state = TriggerState(last_tick=old.last_tick, rewinds=old.rewinds)
 
     def tick(self, now: int, up_since: int) -> None:
         """Take the ticks that are due, up to the first that fires. `wake_at` tells if more are."""
+        self._follow_clock_back(now)
         for _ in range(_TICKS_AT_ONCE):
             if not (due := self._due()) or due[0][0] > now:
                 return
@@ -140,18 +144,28 @@ class Agenda:
                 return
 
     def hear(self, event: Event, now: int) -> None:
+        self._follow_clock_back(now)
         if event.at < self.trigger_state.hears_from:
             return
-        hit = [
-            at
-            for at, leaf in enumerate(self._leaves)
-            if not isinstance(leaf, Timetable) and leaf.hears(event)
-        ]
+        hit, held = [], self.trigger_state.held
+        for at, leaf in enumerate(self._leaves):
+            if isinstance(leaf, Timetable) or not leaf.hears(event):
+                continue
+            if isinstance(leaf, Partitions) and leaf.complete:
+                held[at], spans = whole_spans(held.get(at, ()), event, leaf.complete, leaf.zone)
+                for partitions in spans:
+                    self._hit_by([at], partitions, now)
+            else:
+                hit.append(at)
         if hit:
-            for at in hit:
-                self.trigger_state.hits[at] += 1
-            self.gathered.append(event)
-            self._fire_if_met("event", event.at, now)
+            self._hit_by(hit, [event], now)
+
+    def _hit_by(self, hit: Sequence[int], events: Sequence[Event], now: int) -> None:
+        """Count one hit on each of these leaves, for one event or the partitions of one span."""
+        for at in hit:
+            self.trigger_state.hits[at] += 1
+        self.gathered.extend(events)
+        self._fire_if_met("event", events[-1].at, now)
 
     def trigger(
         self, run_id: str, inputs: RunInput, now: int, plan: SchedulePlan | None = None
@@ -165,6 +179,13 @@ class Agenda:
             for tick in ticks:
                 time = self.plan.time_at(tick, self.trigger_state.anchor)
                 self._queue(self._make("backfill", time, now, self.plan.input), now)
+
+    def backfill_partitions(self, groups: Iterable[Sequence[Event]], now: int) -> None:
+        """Queue a run for each group of existing partitions."""
+        if self.plan:
+            for events in groups:
+                inputs = replace(self.plan.input, events=tuple(events))
+                self._queue(self._make("backfill", self._time_of(None, events), now, inputs), now)
 
     def cancel(self, run_id: str, now: int) -> bool:
         for at, run in enumerate(self.waiting):
@@ -226,6 +247,34 @@ class Agenda:
         once = isinstance(only, Timetable) and isinstance(only.ticks, Once)
         return once and self.trigger_state.next_ticks == [None] and not self.waiting
 
+    def _follow_clock_back(self, now: int) -> None:
+        """Plan from the present again, if the state was made by a clock that was ahead."""
+        state = self.trigger_state
+        latest = max(state.last_tick, state.hears_from, state.last_launch or 0)
+        if not (is_ahead(latest, now) and self.plan):
+            return
+        if state.last_tick > now:
+            state.rewinds, state.rewound_from = state.rewinds + 1, state.last_tick
+        if is_ahead(max(state.last_tick, state.hears_from), now):
+            for at, clock in self._clocks:
+                if state.tick is not None and state.tick > now:
+                    state.hits[at] = 0
+                self._plan_next(at, clock, now)
+            state.tick = None if state.tick is None or state.tick > now else state.tick
+            state.last_tick = min(state.last_tick, now)
+        state.hears_from = min(state.hears_from, now - MISSED_AFTER)
+        state.last_launch = state.last_launch and min(state.last_launch, now)
+        waiting, self.waiting = self.waiting, deque()
+        for run in waiting:
+            if run.cause in ("tick", "catchUp") and run.logical_time > now:
+                self._pass_over(run, RunStatus.DROPPED, "the clock was ahead when it fired", now)
+            else:
+                self.waiting.append(self._record(replace(run, created_at=min(run.created_at, now))))
+
+    def _unique(self, tick: int) -> int:
+        """A tick's key in the store. After a rewind a tick comes again, and needs a new one."""
+        return tick + self.trigger_state.rewinds
+
     def _due(self) -> list[tuple[int, int, int, Timetable]]:
         ticks = self.trigger_state.next_ticks
         return sorted(
@@ -257,6 +306,11 @@ class Agenda:
     def _catch_up(self, at: int, clock: Timetable, first: int, until: int, now: int) -> None:
         assert self.plan
         policy, state = self.plan.policy, self.trigger_state
+        if first <= state.rewound_from <= now:
+            # The clock was behind and has been put right. These ticks have had their runs.
+            state.last_tick = max(state.rewound_from, state.last_tick)
+            self._plan_next(at, clock, state.last_tick)
+            return
         last = clock.last_until(first, until, state.anchor)
         reason = f'the engine was down or held up, and catchUp is "{policy.catch_up}"'
         made_up: Iterable[int] = ()
@@ -288,7 +342,7 @@ class Agenda:
             inputs, self.gathered = replace(inputs, events=tuple(self.gathered)), []
         run = self._make(cause, self._time_of(state.tick, inputs.events), now, inputs)
         state.hits, state.partly_met, state.tick = [0] * len(self._leaves), False, None
-        self._queue(replace(run, tick=at) if self._is_one_clock else run, now)
+        self._queue(replace(run, tick=self._unique(at)) if self._is_one_clock else run, now)
         return True
 
     def _time_of(self, tick: int | None, events: Sequence[Event]) -> RunTime:
@@ -351,7 +405,7 @@ class Agenda:
         if last is not None and last > first:
             run = replace(run, through=last)
             reason += f": this tick and all until {to_datetime(last):%Y-%m-%d %H:%M:%S} UTC"
-        tick = first if unique and self._is_one_clock else None
+        tick = self._unique(first) if unique and self._is_one_clock else None
         self._pass_over(replace(run, tick=tick), RunStatus.SKIPPED, reason, now)
 
     def _pass_over(self, run: Run, status: RunStatus, reason: str, now: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
+from ruleweir.core.spans import SpanUnit
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.timetables.words import listed
 from ruleweir.model import Event, Subject
@@ -13,11 +14,17 @@ from ruleweir.model import Event, Subject
 class Partitions:
     subject: Subject
     count: int
+    complete: SpanUnit | None = None
+    zone: str = ""
+    """The zone of the days that `complete` waits for. By default it is the partitions' own."""
 
     def hears(self, event: Event) -> bool:
-        return any(map(self.subject.covers, event.subjects))
+        is_wanted = event.kind == "partition" or self.complete is not None
+        return is_wanted and any(map(self.subject.covers, event.subjects))
 
     def describe(self) -> str:
+        if self.complete:
+            return f'when "{self.subject.name}" has a complete {self.complete}'
         many = "a new partition" if self.count == 1 else f"{self.count} new partitions"
         return f'when "{self.subject.name}" has {many}'
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
+from ruleweir.core.clock_steps import is_ahead
 from ruleweir.model import Arrival
 
 LARGEST_IMMEDIATE_RUN = 10_000
@@ -96,6 +97,8 @@ class Window:
         if self.seen < spooled:
             return None  # What is still unread may belong to this window.
         deadline = self.deadline()
+        if deadline and is_ahead(self._opened_at, now):
+            return self._close(now, deadline[1])  # It opened while the clock was ahead.
         return self._close(*deadline) if deadline and now >= deadline[0] else None
 
     def _flush_is_due(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct, json, to_builtins
 
 from ruleweir.model.stamps import rule_key, to_iso
 
-PROGRAM_STATUSES = ("INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED")
+PROGRAM_STATUSES = ("INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED", "LATE")
 REPORTS = ""
 """The key under which refused reports are dead letters. No rule can have it."""
 
@@ -54,9 +54,12 @@ class RunTime(NamedTuple):
 
 
 class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
-    """A program reached a status, a dataset has a new partition, or an input fell silent."""
+    """A program reached a status, a dataset has a new partition, or an input fell silent.
 
-    kind: Literal["status", "partition", "absence"]
+    A watermark says that a dataset is complete up to its logical time. Only triggers hear it.
+    """
+
+    kind: Literal["status", "partition", "absence", "watermark"]
     id: str
     at: int
     program: str = ""
@@ -82,6 +85,8 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     period_start: int | None = None
     period_end: int | None = None
     timezone: str = ""
+    timed: bool = False
+    """Whether it is a time partition of one of our datasets, which a watermark follows."""
 
     @property
     def time(self) -> RunTime:
@@ -93,8 +98,8 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
 
     @property
     def subject(self) -> Subject:
-        if self.kind == "partition":
-            return Subject(self.kind, rule_key(self.dataset), self.namespace)
+        if self.kind in ("partition", "watermark"):
+            return Subject("partition", rule_key(self.dataset), self.namespace)
         scope = (self.namespace, self.application, self.version)
         return Subject(self.kind, rule_key(self.program), *scope)
 
@@ -114,10 +119,15 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
         fields = json.encode([*self.subject, self.status, self.partition, self.id])
         return hashlib.blake2b(fields, digest_size=16).hexdigest()
 
+    @property
+    def is_public(self) -> bool:
+        return self.kind != "watermark"
+
     def public(self) -> dict[str, Any]:
         """Return the event as subscribers get it."""
         fields: dict[str, Any] = to_builtins(self)
         fields["at"] = to_iso(self.at)
+        fields.pop("timed", None)
         for name in ("logicalTime", "periodStart", "periodEnd"):
             if name in fields:
                 fields[name] = to_iso(fields[name])
@@ -167,6 +177,12 @@ class TriggerState(Struct, omit_defaults=True):
     """The latest tick among the hits."""
     last_tick: int = 0
     last_launch: int | None = None
+    held: dict[int, list[Event]] = {}
+    """By leaf, the partitions that wait for the rest of their day or hour."""
+    rewinds: int = 0
+    """How often the schedule has followed the clock back."""
+    rewound_from: int = 0
+    """The last tick before it last did so."""
 
     def encoded(self) -> str:
         return json.encode(self).decode()

@@ -3,16 +3,17 @@
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_core import InitErrorDetails
 
 from ruleweir.core.triggers import Combination, Partitions, Status
 from ruleweir.language.fields import Count, OneOrMore, Word, Zone, choice
-from ruleweir.language.rule_model import RuleModel
+from ruleweir.language.rule_model import RuleModel, fault
 from ruleweir.model import PROGRAM_STATUSES, ProgramScope, Subject, rule_key
 from ruleweir.rules.clocks import CalendarTrigger, CronTrigger, EveryTrigger, OnceTrigger
 from ruleweir.rules.variants import choose
 
 ProgramStatus = Annotated[
-    Literal["INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED"],
+    Literal["INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED", "LATE"],
     choice("a status", *PROGRAM_STATUSES),
 ]
 _MOST_PARTS = 100
@@ -26,10 +27,20 @@ class PartitionsTrigger(RuleModel):
     dataset: str
     count: Count = Field(1, description="How many new partitions it takes.")
     namespace: str = Field("", description=_OWN)
+    complete: Annotated[Literal["day", "hour"], choice("a span", "day", "hour")] | None = Field(
+        None, description="Run once for each whole day or hour, even if parts of it are empty."
+    )
+
+    def contradictions(self) -> list[InitErrorDetails]:
+        faults = super().contradictions()
+        if self.complete and self.count > 1:
+            text = f"a run takes all the partitions of its {self.complete}. Remove this."
+            faults.append(fault(("count",), text))
+        return faults
 
     def build(self, scope: ProgramScope, zone_name: str = "") -> Partitions:
-        namespace = self.namespace or scope.namespace
-        return Partitions(Subject("partition", rule_key(self.dataset), namespace), self.count)
+        subject = Subject("partition", rule_key(self.dataset), self.namespace or scope.namespace)
+        return Partitions(subject, self.count, self.complete, zone_name)
 
 
 class StatusTrigger(RuleModel):

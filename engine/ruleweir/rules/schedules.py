@@ -8,6 +8,7 @@ from pydantic import Field
 from pydantic_core import InitErrorDetails
 
 from ruleweir.core.agenda import MOST_WAITING, SchedulePlan
+from ruleweir.core.deadlines import Deadline
 from ruleweir.core.policies import Policy
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import Absence, Trigger, leaves
@@ -26,6 +27,7 @@ from ruleweir.language.rule_model import RuleModel, fault
 from ruleweir.model import ProgramScope, RunInput, Subject
 from ruleweir.rules.clocks import CalendarTrigger, CronTrigger, EveryTrigger, OnceTrigger
 from ruleweir.rules.constraints import Concurrency, Constraint, Delay
+from ruleweir.rules.deadlines import WrittenDeadline, deadline_of
 from ruleweir.rules.events import (
     CombinedTrigger,
     Part,  # noqa: F401 (pydantic looks here for the parts of a CombinedSchedule)
@@ -59,6 +61,11 @@ class Triggered(RuleModel):
     timeout: PositiveDuration = Field(
         86_400_000, description="A run that still waits on its constraints after this is dropped."
     )
+    deadline: WrittenDeadline | None = Field(
+        None,
+        description="A duration after the tick, or a time of day for a rule that others trigger. "
+        "If the run has not completed by then, the rule reports LATE and runs failover.",
+    )
     timezone: Zone = Field("", description="An IANA zone. The default is UTC.")
     max_wait: PositiveDuration | None = Field(
         None, description="With an input: do not let a message wait longer for the trigger."
@@ -77,7 +84,16 @@ class Triggered(RuleModel):
         if any(isinstance(one, Delay) and one.length > self.timeout for one in self.constraints):
             text = "the delay is longer than this, so every run would be dropped. Raise it."
             faults.append(fault(("timeout",), text))
+        try:
+            self.deadlines()
+        except ValueError as error:
+            faults.append(fault(("deadline",), str(error)))
         return faults
+
+    def deadlines(self) -> Deadline | None:
+        if self.deadline is None:
+            return None
+        return deadline_of(self.deadline, self.build(ProgramScope()), self.timezone)
 
     def describe(self) -> str:
         return self.build(ProgramScope()).describe()
@@ -86,7 +102,7 @@ class Triggered(RuleModel):
         return WindowPolicy(max_wait=self.max_wait, max_bytes=self.max_bytes)
 
     def plan(self, rule_key: str, scope: ProgramScope, *, has_input: bool) -> SchedulePlan:
-        trigger = self.build(scope)
+        trigger = self.build(scope, self.timezone)
         if isinstance(trigger, Absence):
             trigger = replace(trigger, subject=Subject("absence", rule_key))
         timed = all(isinstance(leaf, Timetable) for leaf in leaves(trigger))

@@ -63,14 +63,15 @@ async def test_catch_up(sim, probe, keys, history, through):
     await sim.expect(*history, "60 COMPLETED")
 
 
-async def test_a_clock_that_jumps_a_year_misses_ticks_and_one_that_goes_back_repeats_none(sim):
+async def test_a_clock_that_jumps_a_year_misses_ticks_and_is_followed_back(sim):
     await sim.apply(every(1, catchUp="none", endAt="2028-02-01"), LOG)
     await sim.at(400 * 86_400)
     (skipped,) = await sim.expect("1 SKIPPED")
     assert skipped.through > START + 300 * 86_400_000
     await sim.at(5)
-    await sim.apply(every(2), LOG)
-    assert sim.service.rule("r").summary.next_run > "2028"
+    await sim.until(lambda: (sim.service.rule("r").summary.next_run or "9") < "2028")
+    await sim.at(6)
+    await sim.expect("1 SKIPPED", "6 COMPLETED")
 
 
 @pytest.mark.parametrize(("keys", "third"), [({}, "ABORTED"), ({"ifNotMet": "wait"}, "WAITING")])

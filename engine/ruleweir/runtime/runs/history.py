@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from ruleweir import log
+from ruleweir.core.clock_steps import LeapGuard
 from ruleweir.errors import Unavailable
 from ruleweir.model import first_id_at
 from ruleweir.runtime.services import Services
@@ -23,10 +24,11 @@ class Retention:
 
 
 async def forget_old_history(services: Services, retention: Retention) -> None:
-    last_full_pass = 0
+    last_full_pass, guard = 0, LeapGuard(services.clock())
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
-        now = services.clock()
+        if not guard.trusts(now := services.clock()):
+            continue
         full = abs(now - last_full_pass) >= _FULL_PASS_MS
         last_full_pass = now if full else last_full_pass
         busy = services.take_busy_rules(min(_BUSY_RUNS, retention.runs))

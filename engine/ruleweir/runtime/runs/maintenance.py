@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ruleweir.action import Action, Context
 from ruleweir.action.protocols import FollowsUp, Maintains
+from ruleweir.core.clock_steps import LeapGuard
 from ruleweir.errors import describe
 from ruleweir.model import Change, Run, RunStatus
 from ruleweir.rules.actions import ActionSpec
@@ -38,6 +39,7 @@ class ActionMaintenance:
         self.rule = rule
         self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
+        self._guard = LeapGuard(services.clock())
         loops = (
             {"maintenance": self._maintenance, "completion": self._completion} if rule.input else {}
         )
@@ -86,7 +88,8 @@ class ActionMaintenance:
         specs = await self._specs(_has_time_partitions)
         if specs:
             await asyncio.sleep(_IDLE_CHECKS)
-        for spec in specs if specs and await self._is_idle() else ():
+        may_complete = specs and self._guard.trusts(self._services.clock())
+        for spec in specs if may_complete and await self._is_idle() else ():
             await self._actions.state_lock.acquire()
             try:
                 result = await self._call(spec, lambda action: action.partition_tracker.when_idle)

@@ -28,7 +28,8 @@ async def relay_events(
         number, events = await services.in_worker(services.store.events_after, cursor, _PAGE)
         if exchange:
             # Even with nothing to send, so that subscribers find the exchange to bind to.
-            await services.broker.publish(exchange, list(map(_message, events)), mandatory=False)
+            messages = [_message(event) for event in events if event.is_public]
+            await services.broker.publish(exchange, messages, mandatory=False)
         if retries.failures:
             log.info("events.recovered", exchange=exchange)
         if events:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 
+import msgspec
 from msgspec.structs import replace
 
 from ruleweir import log
@@ -77,6 +78,9 @@ class Schedule:
             if "payload" in arguments:
                 given = replace(given, payload=arguments["payload"])
             self.agenda.trigger(arguments["run"], given, now, rule.plan)
+        elif command.kind == "backfill" and "partitions" in arguments:
+            groups = msgspec.convert(arguments["partitions"], list[list[Event]])
+            self.agenda.backfill_partitions(groups, now)
         elif command.kind == "backfill":
             self.agenda.backfill(arguments["ticks"], now)
 

@@ -5,6 +5,8 @@ import heapq
 from collections.abc import Awaitable, Collection
 from itertools import count, islice
 
+from ruleweir import log
+from ruleweir.core.clock_steps import is_ahead
 from ruleweir.model import Change
 from ruleweir.runtime.scheduling.schedule import Schedule
 from ruleweir.runtime.services import Services, pause
@@ -17,7 +19,8 @@ _LONGEST_SLEEP = 0.5
 class Scheduler:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._up_since = services.clock()
+        self._up_since = self._last_seen = services.clock()
+        self._schedules: set[Schedule] = set()
         self._alarms: list[tuple[int, int, Schedule]] = []
         self._armed: dict[Schedule, int] = {}
         self._order = count()
@@ -29,10 +32,12 @@ class Scheduler:
 
     def look_at(self, schedule: Schedule) -> None:
         """Have it looked at, and its decisions recorded, soon."""
+        self._schedules.add(schedule)
         self._to_look_at[schedule] = None
         self._wake.set()
 
     def drop(self, schedule: Schedule) -> None:
+        self._schedules.discard(schedule)
         self._armed.pop(schedule, None)
         self._to_look_at.pop(schedule, None)
 
@@ -47,13 +52,22 @@ class Scheduler:
         while True:
             self._wake.clear()
             now = self._services.clock()
+            if is_ahead(self._last_seen, now):
+                self._follow_clock_back(now)
+            self._last_seen = now
             if schedules := self._take_due(now):
                 for schedule in schedules:
                     schedule.agenda.tick(now, self._up_since)
                 await self.settle(schedules, Change())
             else:
-                left = (self._alarms[0][0] - now) / 1000 if self._alarms else None
-                await pause(self._wake, left and min(left, _LONGEST_SLEEP))
+                left = (self._alarms[0][0] - now) / 1000 if self._alarms else _LONGEST_SLEEP
+                await pause(self._wake, min(left, _LONGEST_SLEEP))
+
+    def _follow_clock_back(self, now: int) -> None:
+        """Have every schedule looked at, since its alarm was set by a clock that was ahead."""
+        log.warning("clock.went_back", seconds=(self._last_seen - now) // 1000)
+        self._up_since = min(self._up_since, now)
+        self._to_look_at.update(dict.fromkeys(self._schedules))
 
     def _take_due(self, now: int) -> list[Schedule]:
         taken = dict.fromkeys(islice(self._to_look_at, _RULES_AT_ONCE // 2))
