@@ -10,6 +10,7 @@ import msgspec
 
 from ruleweir.action import (
     Batch,
+    Bulk,
     ColumnInfo,
     Context,
     Dataset,
@@ -18,7 +19,6 @@ from ruleweir.action import (
     Prepared,
     Result,
 )
-from ruleweir.core.completion import Bulk
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.spelling import DirectorySpelling

@@ -15,6 +15,7 @@ from ruleweir.action.context import (
 from ruleweir.action.partitions import PartitionTracker
 from ruleweir.action.progress import BatchProgress, Resumable
 from ruleweir.action.protocols import Route
+from ruleweir.core.completion import Bulk
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable
 from ruleweir.language.fields import RulePath
 from ruleweir.model import Chunk, Message, Outgoing, with_hops
@@ -28,6 +29,7 @@ __all__ = [
     "Batch",
     "BatchProgress",
     "Bodies",
+    "Bulk",
     "Cancelled",
     "Chunk",
     "ColumnInfo",
