@@ -208,9 +208,6 @@ def _summary(snapshot: RuleSnapshot, status: RuleStatus) -> RuleSummary:
     rule, state, last = snapshot.rule, snapshot.trigger_state, snapshot.last_run
     planned = (state.version, state.running_since) == (rule.version, rule.running_since)
     ticks = [tick for tick in state.next_ticks if tick and planned and rule.status == "Running"]
-    problem = status.problem
-    if not problem and last and last.status is RunStatus.FAILED:
-        problem = last.reason
     return RuleSummary(
         name=rule.name,
         status=rule.status,
@@ -222,8 +219,8 @@ def _summary(snapshot: RuleSnapshot, status: RuleStatus) -> RuleSummary:
         waiting=sum(run.status is RunStatus.WAITING for run in snapshot.open_runs),
         last_run=run_view(last, rule.name) if last else None,
         next_run=to_iso(min(ticks)) if ticks else None,
-        health="failing" if problem else "ok",
-        problem=problem,
+        health="failing" if status.problem else "ok",
+        problem=status.problem,
         books=status,
         window=_window(snapshot.shards) if rule.has_spool else None,
         has_dead_letters=snapshot.counters.dead_bytes > 0,

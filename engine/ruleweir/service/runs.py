@@ -165,7 +165,7 @@ class RunService(ServiceBase):
             if name_or_run not in promised and not self.store.run(name_or_run):
                 snapshot = self._find(name_or_run)
                 going = (run.id for run in snapshot.open_runs if not run.parked)
-                newest = snapshot.last_run.id if snapshot.last_run else ""
+                newest = snapshot.newest_run.id if snapshot.newest_run else ""
                 cursor = min(going, default=_AFTER + newest)
         if cursor.startswith(_AFTER):
             rule = self.store.rule_named(name_or_run, or_formerly=True)

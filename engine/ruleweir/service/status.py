@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from ruleweir.adapters.spool.spool import read_totals
 from ruleweir.adapters.store.rules import RuleSnapshot, ShardSnapshot
 from ruleweir.adapters.store.waiting_room import WAITING_LETTERS
-from ruleweir.model import Gauge, ShardId
+from ruleweir.core.troubles import hold_up, last_failure
+from ruleweir.model import Gauge, Lifecycle, ShardId
 from ruleweir.replies import NoticeView, Page, RuleStatus
 from ruleweir.service.base import page_size
 from ruleweir.service.notices import NoticeService
@@ -116,7 +117,11 @@ class StatusService(NoticeService):
             for node, words in absent.items()
             if by_node.get(node)
         )
-        problems = [faults.get(rule.source), *(troubles or [r.reason for r in parked[-1:]])]
+        troubles = troubles or [run.reason for run in parked[-1:]]
+        if not troubles and rule.lifecycle is Lifecycle.ACTIVE:
+            troubles = [last_failure(snapshot.last_outcome)]
+        held_up = hold_up(runs, snapshot.newest_run, self.clock()) if runs else ""
+        problems = [faults.get(rule.source), *troubles, held_up]
         return RuleStatus(
             name=rule.name,
             status=rule.status,

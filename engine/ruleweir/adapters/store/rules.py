@@ -23,6 +23,7 @@ from ruleweir.model import (
     Gauge,
     Lifecycle,
     Run,
+    RunStatus,
     ShardId,
     StoredProgress,
     StoredRule,
@@ -37,11 +38,27 @@ _ADD_RULES = """
     INSERT INTO rules (key, name, renamed, revision, status, kind, words, record) VALUES {}
 """
 _RENAMED = "SELECT record FROM rules WHERE renamed = 1"
-_SNAPSHOTS = """
-    SELECT key, record, memory, (
-        SELECT runs.record FROM runs WHERE runs.rule = rules.key ORDER BY runs.id DESC LIMIT 1
-    )
+# `|| ''` keeps the planner on the index that is meant, and off those of statuses.
+_ENDED = "runs.status || '' IN ('COMPLETED', 'FAILED')"
+_STARTED = f"""{_ENDED} OR runs.status || '' IN ('RUNNING', 'KILLED', 'REPLACED')
+    AND replace(runs.record, '"started_at":', '') <> runs.record"""
+
+
+def _newest(column: str, rule: str, condition: str = "TRUE") -> str:
+    """Return a subquery for a column of the rule's newest run that meets a condition."""
+    return f"""(
+        SELECT runs.{column} FROM runs WHERE runs.rule = {rule} AND ({condition})
+        ORDER BY runs.id DESC LIMIT 1
+    )"""
+
+
+_SNAPSHOTS = f"""
+    SELECT key, record, memory, {_newest("record", "rules.key")}
     FROM rules JOIN agendas ON agendas.rule = rules.key
+"""
+_EARLIER_RUNS = f"""
+    SELECT key, {_newest("record", "rules.key", _STARTED)}, {_newest("record", "rules.key", _ENDED)}
+    FROM rules WHERE key IN ?
 """
 _SHARDS = f"""
     SELECT rule, node, shard, problem, gauge, {", ".join(COUNTERS)} FROM progress WHERE rule IN ?
@@ -55,10 +72,15 @@ _NEXT_DUE = """
     WHERE next_at IS NOT NULL AND (SELECT status FROM rules WHERE key = agendas.rule) = 'Running'
     ORDER BY next_at LIMIT 1
 """
-# `|| ''` keeps the planner on the few open runs, and off an index of statuses.
 _TROUBLED = f"""
     SELECT rule FROM runs WHERE {IS_OPEN} AND status || '' IN ('FAILED', 'KILLED', 'REPLACED')
-    UNION SELECT rule FROM progress WHERE {HAS_PROBLEM} LIMIT ?
+    UNION SELECT rule FROM progress WHERE {HAS_PROBLEM}
+    UNION SELECT rule FROM progress JOIN rules ON key = rule
+    WHERE failed_runs > 0 AND rules.status IN ('Running', 'Paused', 'Stopped')
+        AND {_newest("status", "progress.rule", _ENDED)} = 'FAILED'
+    UNION SELECT rule FROM runs AS going WHERE {IS_OPEN} AND status || '' = 'RUNNING'
+        AND {_newest("status", "going.rule")} IN ('SKIPPED', 'WAITING')
+    LIMIT ?
 """
 
 
@@ -91,7 +113,12 @@ class RuleSnapshot(NamedTuple):
     shards: list[ShardSnapshot]
     trigger_state: TriggerState
     open_runs: list[Run]
+    newest_run: Run | None
+    """It may never have started, as a tick that was skipped."""
     last_run: Run | None
+    """The newest run that started."""
+    last_outcome: Run | None
+    """The newest run that completed or failed."""
 
 
 class RuleQueries(Queries):
@@ -194,7 +221,7 @@ class RuleQueries(Queries):
             return dict(connection.rows(query))
 
     def troubled_rules(self, limit: int) -> list[str]:
-        """The keys of rules that have a problem or a parked batch."""
+        """The keys of rules that may be in trouble. Their statuses tell whether they are."""
         with self.database.reading() as connection:
             return connection.column(_TROUBLED, limit)
 
@@ -238,6 +265,7 @@ class RuleQueries(Queries):
                     shards[key].append(one)
                 for run in open_runs(connection, some):
                     unfinished[run.rule].append(run)
+            latest = _latest_runs(connection, {key: row[3] for key, row in rows.items()})
         return [
             RuleSnapshot(
                 _rule(record),
@@ -245,10 +273,23 @@ class RuleQueries(Queries):
                 shards[key],
                 decode_trigger_state(state),
                 unfinished[key],
-                last and decode_run(last),
+                *latest[key],
             )
-            for key, record, state, last in rows.values()
+            for key, record, state, _ in rows.values()
         ]
+
+
+def _latest_runs(
+    connection: Connection, newest: dict[str, str | None]
+) -> dict[str, list[Run | None]]:
+    """By rule, its newest run, last run and last outcome. Usually one run is all three."""
+    found = {key: [decode_run(run) if run else None] * 3 for key, run in newest.items()}
+    ends = (RunStatus.COMPLETED, RunStatus.FAILED)
+    others = [key for key, (run, *_) in found.items() if run and run.status not in ends]
+    for some in portions(others):
+        for key, *earlier in connection.rows(_EARLIER_RUNS, some):
+            found[key][1:] = [decode_run(run) if run else None for run in earlier]
+    return found
 
 
 def _row(rule: StoredRule, revision: int) -> Row:
