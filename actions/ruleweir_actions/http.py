@@ -204,7 +204,7 @@ class HttpAction(Action[HttpSettings]):
             raise NeedsAttention(
                 f"{self._host} answered {status}. A redirect is never followed: give the final URL."
             )
-        raise NeedsAttention(text)
+        raise NeedsAttention(text, retry_after=_retry_after_seconds(retry_after))
 
 
 def _tls_context(path: str) -> ssl.SSLContext:

@@ -12,16 +12,20 @@ class BadMessage(RuleweirError):
     """The message can never be handled. It becomes a dead letter and its neighbours go on."""
 
 
-class Unavailable(RuleweirError):
-    """An outage. A batch is retried with backoff for as long as it lasts."""
+class Retriable(RuleweirError):
+    """A failure that may come with the number of seconds to wait before the next attempt."""
 
     def __init__(self, reason: str, *, retry_after: float | None = None) -> None:
         super().__init__(reason)
         self.retry_after = None if retry_after is None else float(retry_after)
 
 
-class NeedsAttention(RuleweirError):
-    """A fault that waiting will not cure. It uses up `retries`, then the batch is parked."""
+class Unavailable(Retriable):
+    """An outage. It is waited out: without limit for a batch, and otherwise up to `timeout`."""
+
+
+class NeedsAttention(Retriable):
+    """A fault that waiting will not cure. It uses up `retries`, and then the run fails."""
 
 
 class Expired(NeedsAttention):

@@ -76,6 +76,17 @@ def mask(text: str, sent: Mapping[str, str] | None = None) -> str:
     return _presentable(text)
 
 
+def unfinished_secret(text: str) -> int:
+    """Where a secret may begin that runs past the text's end. With none, the text's length."""
+    starts = (
+        at
+        for value in {secret.value for secret in _secrets}
+        for at in range(max(len(text) - len(value) + 1, 0), len(text))
+        if text[at] == value[0] and value.startswith(text[at:])
+    )
+    return min(starts, default=len(text))
+
+
 def _presentable(text: str) -> str:
     if "://" in text:
         text = _URL_PASSWORD.sub(r"\1***@", text)

@@ -53,5 +53,5 @@ from ruleweir.model.nodes import (
 from ruleweir.model.notices import ENGINE, OTHERS, Notice, NoticeKey
 from ruleweir.model.refusals import Finished, Refusal, note_of
 from ruleweir.model.rules import Lifecycle, StoredRule
-from ruleweir.model.runs import Run, RunStatus, Stage
+from ruleweir.model.runs import Attempt, LogChunk, Run, RunStatus, Stage
 from ruleweir.model.stamps import RunIds, first_id_at, rule_key, to_datetime, to_iso, to_millis

@@ -1,7 +1,7 @@
 """Runs, and what their actions have recorded."""
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +21,31 @@ class RunStatus(StrEnum):
     DROPPED = "DROPPED"
 
 
+class Attempt(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One call of one action in a run."""
+
+    action: str
+    """The action's type. It is empty if the run failed before it reached an action."""
+    position: int
+    """The action's place in the rule's `actions` or `failover`, from 0."""
+    number: int
+    """Which attempt of that action this is, from 1."""
+    started_at: int
+    part: int = 0
+    failover: bool = False
+    seconds: float = 0
+    error: str = ""
+
+
+class LogChunk(NamedTuple):
+    """A piece of what an attempt's command or function printed."""
+
+    run: str
+    rule: str
+    attempt: Attempt
+    text: str
+
+
 class Stage(Struct, frozen=True, omit_defaults=True):
     """What one action has recorded in a run."""
 
@@ -38,6 +63,9 @@ class Stage(Struct, frozen=True, omit_defaults=True):
     """Whether `data` is passed to the next action."""
     likeness: str = ""
     """Finds this action again after an edit has changed its digest. See `core.stages`."""
+    attempt: int = 1
+    """The number of the attempt that succeeded."""
+    started_at: int | None = None
 
 
 class Run(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -79,6 +107,10 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     period: tuple[int, int] | None = None
     """The start and end of the time that it covers. Read it through `time`."""
     timezone: str = ""
+    failed_attempts: tuple[Attempt, ...] = ()
+    """Oldest first. Of very many, only the first and the latest are kept."""
+    outage_since: int | None = None
+    """When its present action began to meet an outage."""
 
     @property
     def time(self) -> RunTime:

@@ -14,6 +14,7 @@ from ruleweir.core.timetables.timetable import Every, Timetable
 from ruleweir.core.triggers import Trigger, is_met, leaves
 from ruleweir.errors import InvalidRule, Refused
 from ruleweir.language.fields import is_whole_day, parse_time
+from ruleweir.language.rule_model import look_up
 from ruleweir.model import ProgramScope, StoredRule, to_datetime, to_millis
 from ruleweir.replies import Forecast
 from ruleweir.rules.clocks import instant
@@ -107,6 +108,25 @@ def _adapter() -> TypeAdapter[Schedule]:
     return TypeAdapter(Schedule)
 
 
+def logical_range(
+    stored: StoredRule | None, first: str, last: str
+) -> tuple[int | None, int | None]:
+    """Read the bounds of a range in the rule's own zone, or else in UTC. Either may be empty."""
+    schedule = look_up(stored.definition, "schedule") if stored else None
+    zone = ZoneInfo(getattr(read_schedule(schedule or {}), "timezone", "") or "UTC")
+    return _bound(first, zone) if first else None, _bound(last, zone, is_end=True) if last else None
+
+
+def _bound(written: str, zone: ZoneInfo, *, is_end: bool = False) -> int:
+    """An end that names only a day includes all of that day."""
+    try:
+        if is_end and is_whole_day(written):
+            return instant(parse_time(written) + timedelta(days=1), zone) - 1
+        return instant(parse_time(written), zone)
+    except (ValueError, OverflowError) as error:
+        raise Refused(str(error)) from None
+
+
 def past_ticks(
     stored: StoredRule, anchor: int, first: str, last: str, now: int, most: int
 ) -> list[int]:
@@ -117,12 +137,7 @@ def past_ticks(
         raise Refused(
             f'"{rule.name}" cannot be backfilled: that takes one time trigger and no input.'
         )
-    try:
-        start, end = (instant(parse_time(text), clock.zone) for text in (first, last))
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    if is_whole_day(last):
-        end = instant(parse_time(last) + timedelta(days=1), clock.zone) - 1
+    start, end = _bound(first, clock.zone), _bound(last, clock.zone, is_end=True)
     ticks = takewhile(lambda tick: tick <= min(end, now), clock.after(start - 1, anchor))
     found = list(islice(ticks, most + 1))
     if not found:

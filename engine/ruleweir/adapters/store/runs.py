@@ -47,11 +47,22 @@ class RunQueries(Queries):
             return connection.value(query, rule, run_id) or ""
 
     def history(
-        self, rule: str | None, limit: int, *, status: RunStatus | None = None, before: str = ""
+        self,
+        rule: str | None,
+        limit: int,
+        *,
+        status: RunStatus | None = None,
+        before: str = "",
+        first: int | None = None,
+        last: int | None = None,
     ) -> list[Run]:
-        """List runs, newest first. Each filter uses an index, so a page is quick at any size."""
+        """List runs, newest first. `first` and `last` bound their logical times, inclusively.
+
+        The other filters use an index, so a page is quick at any size.
+        """
         where, values = all_of(
             {"rule = ?": rule, "id < ?": before or None, "status = ?": status and status.value}
+            | {"logical_time >= ?": first, "logical_time <= ?": last}
         )
         if status is RunStatus.RUNNING:
             where += f" AND id IN (SELECT id FROM runs WHERE {IS_OPEN})"
@@ -60,6 +71,17 @@ class RunQueries(Queries):
         query = f"SELECT record FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
         with self.database.reading() as connection:
             return list(map(decode_run, connection.column(query, *values, limit)))
+
+    def chain(self, run_id: str, limit: int) -> tuple[list[Run], list[Run]]:
+        """The runs whose events fired this one, and those that its own events fired."""
+        query = """
+            SELECT record FROM runs WHERE id IN (SELECT {} FROM run_links WHERE {} = ?)
+            ORDER BY id LIMIT ?
+        """
+        with self.database.reading() as connection:
+            before = connection.column(query.format("upstream", "run"), run_id, limit)
+            after = connection.column(query.format("run", "upstream"), run_id, limit)
+        return list(map(decode_run, before)), list(map(decode_run, after))
 
     def covered_times(self, rule: str, first: int, last: int) -> set[int]:
         """The logical times in a range that have a run which completed or is still open."""
@@ -103,5 +125,6 @@ class RunQueries(Queries):
             if not ids:
                 return
             with self.database.writing() as connection:
-                connection.run("DELETE FROM run_inputs WHERE run IN ?", ids)
+                for table in ("run_inputs", "run_logs", "run_links"):
+                    connection.run(f"DELETE FROM {table} WHERE run IN ?", ids)
                 connection.run("DELETE FROM runs WHERE id IN ?", ids)

@@ -24,6 +24,21 @@ def upgrade() -> None:
         ),
         sa.Column("dismissed_count", sa.BigInteger),
     )
+    op.create_table(
+        "run_logs",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        *(sa.Column(name, _KEY, nullable=False) for name in ("run", "rule")),
+        sa.Column("size", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("attempt", "text")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_run_logs_run", "run_logs", ["run", "id"])
+    op.create_index("ix_run_logs_rule", "run_logs", ["rule", "id", "size"])
+    # A row says that an event of the run `upstream` fired the run `run`.
+    op.create_table(
+        "run_links", *(sa.Column(name, _KEY, primary_key=True) for name in ("run", "upstream"))
+    )
+    op.create_index("ix_run_links_upstream", "run_links", ["upstream"])
     # A rule's key stays when it is renamed, so its name, in the form of a key, is a column too.
     op.add_column("rules", sa.Column("name", _KEY, nullable=False, server_default=""))
     op.add_column("rules", sa.Column("renamed", sa.Integer, nullable=False, server_default="0"))
