@@ -15,6 +15,10 @@ class SqlAction(Action[SqlSettings]):
         """The engine's own store is a SQLite file, and a row in it can be any rule."""
         return settings.url.strip().lower().startswith("sqlite")
 
+    @classmethod
+    def updates_rows(cls, settings: SqlSettings) -> bool:
+        return bool(settings.key)
+
     def __init__(self, settings: SqlSettings) -> None:
         from ruleweir_actions.sql.writer import Writer
 

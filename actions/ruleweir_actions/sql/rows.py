@@ -1,7 +1,7 @@
 """From JSON values to a table's columns, refusing what the database would quietly change."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -21,31 +21,38 @@ _Convert = Callable[[Any], Any]
 
 
 class RowMaker:
-    def __init__(self, table: Table, dialect: str, *, ignore_extra: bool) -> None:
+    def __init__(
+        self, table: Table, dialect: str, *, ignore_extra: bool, markers: Collection[str] = ()
+    ) -> None:
+        """`markers` are the keys that say what to do with a row, and so need no column."""
         # PostgreSQL reads any type from text. In SQLite, a column with no type holds what it gets.
         otherwise = _plain if dialect == "sqlite" else _text
         exact = {one.name: (one.name, _converter(one.type, otherwise)) for one in table.columns}
         self._columns = {name.lower(): one for name, one in exact.items()} | exact
         self._ignore_extra = ignore_extra
+        self._markers = markers
 
-    def row(self, values: dict[str, Any]) -> Row:
+    def row(self, values: dict[str, Any], only: Collection[str] | None = None) -> Row:
+        """With `only`, all but those columns are ignored."""
         row: Row = {}
         for key, value in values.items():
             if not (column := self._columns.get(key) or self._columns.get(key.lower())):
-                if self._ignore_extra or value is None:
+                if self._ignore_extra or value is None or only or key in self._markers:
                     continue
                 raise BadMessage(
                     f'the table has no column "{key}". '
                     'Use "select", or set extraFields to "ignore".'
                 )
             name, convert = column
+            if only and name not in only:
+                continue
             if name in row:
                 raise BadMessage(f'two keys match the column "{name}"')
             try:
                 row[name] = None if value is None else convert(value)
             except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError):
                 raise BadMessage(f'the value of "{key}" does not fit its column') from None
-        if not row:
+        if not (row or only):
             raise BadMessage("none of its keys matches a column")
         return row
 

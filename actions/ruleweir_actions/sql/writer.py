@@ -3,8 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import groupby
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from sqlalchemy import (
@@ -15,17 +14,17 @@ from sqlalchemy import (
     event,
     exc,
     false,
-    insert,
     make_url,
     null,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from ruleweir.action import BadMessage, Batch, Cancelled, Context, NeedsAttention, Unavailable
 from ruleweir.language.json_text import write_json
 from ruleweir_actions.sql import faults
-from ruleweir_actions.sql.rows import Row, RowMaker, bound_type
+from ruleweir_actions.sql.changes import RowChange, TableChanges
+from ruleweir_actions.sql.deleted_keys import DeletedKeys
+from ruleweir_actions.sql.rows import bound_type
 from ruleweir_actions.sql.settings import SqlSettings
 
 
@@ -49,13 +48,20 @@ class Writer:
         if url.get_driver_name() == "psycopg":
             event.listen(self._engine, "connect", _prepare_nothing_behind_a_pooler, insert=True)
         self._table: Table | None = None
+        self._deleted = None
+        if settings.newer_by and settings.delete_when:
+            place = (url.host, url.port, url.database, settings.table_schema, settings.table)
+            self._deleted = DeletedKeys(
+                (*place, settings.key, settings.newer_by), settings.keep_deletes
+            )
 
     def close(self) -> None:
         self._engine.dispose()
 
     def write(self, context: Context, batch: Batch, rejected: dict[int, str]) -> int:
-        with self._transaction() as connection:
-            written = self._write(connection, batch, rejected)
+        deletes = self._deleted.held(context) if self._deleted else nullcontext()
+        with deletes, self._transaction() as connection:
+            written = self._write(connection, context, batch, rejected)
             if context.cancelled.is_set():
                 raise Cancelled("the attempt was cancelled")
             return written
@@ -70,11 +76,12 @@ class Writer:
         try:
             with self._transaction() as connection:
                 table = self._reflect(connection)
-                key = self._key(table)
+                changes = TableChanges(table, self._dialect, self._settings)
+                key = changes.key
                 plain = [c.name for c in table.c if not (c.identity or c.computed or c.name in key)]
                 names = [*key, *plain[:1]]
                 nothing = select(*(null() for _ in names)).where(false())
-                statement = self._statement(table, frozenset(names))
+                statement = changes.statement(frozenset(names))
                 connection.execute(statement.from_select(names, nothing))
                 connection.rollback()
         except NeedsAttention as error:
@@ -117,70 +124,59 @@ class Writer:
         )
         for column in table.columns:
             column.type = bound_type(column.type)
-        self._key(table)
         return table
 
-    def _key(self, table: Table) -> list[str]:
-        """As the table spells it: like a message's keys, it matches in any case."""
-        exact = {column.name: column.name for column in table.columns}
-        names, key = {name.lower(): name for name in exact} | exact, []
-        for name in self._settings.key:
-            if not (column := names.get(name) or names.get(name.lower())):
-                raise NeedsAttention(f'the table has no column "{name}" for "key". Correct it.')
-            key.append(column)
-        return key
-
-    def _write(self, connection: Connection, batch: Batch, rejected: dict[int, str]) -> int:
+    def _write(
+        self, connection: Connection, context: Context, batch: Batch, rejected: dict[int, str]
+    ) -> int:
         table, fresh = self._table, self._table is None
-        if table is None:
-            table = self._table = self._reflect(connection)
-        maker = RowMaker(table, self._dialect, ignore_extra=self._settings.extra_fields == "ignore")
-        written = 0
+        table = self._reflect(connection) if table is None else table
+        changes = TableChanges(table, self._dialect, self._settings, self._deleted)
+        self._table, written = table, 0
         with connection.begin_nested() as attempt:
             for chunk in batch.chunks():
-                messages = list(batch.reader.map_records(maker.row, chunk, rejected, exact=True))
-                written += self._insert(connection, table, messages, rejected)
+                read = batch.reader.scope_reader(changes.expressions, chunk.envelopes, exact=True)
+                messages = []
+                for number, *sent in zip(chunk.numbers, chunk.bodies, chunk.envelopes, strict=True):
+                    try:
+                        messages.append((number, list(map(changes.change, read(*sent)))))
+                    except BadMessage as error:
+                        rejected[number] = str(error)
+                written += _apply(connection, changes, messages, rejected)
             if fresh or not rejected:
+                if self._deleted:  # Before the commit: if that fails, the deletes are tried again.
+                    self._deleted.add(context, changes.deletes)
                 return written
             attempt.rollback()
         # The table may have gained a column since it was looked at.
         self._table = None
         rejected.clear()
-        return self._write(connection, batch, rejected)
+        return self._write(connection, context, batch, rejected)
 
-    def _insert(
-        self,
-        connection: Connection,
-        table: Table,
-        messages: list[tuple[int, list[Row]]],
-        rejected: dict[int, str],
-    ) -> int:
-        rows = [row for _, some in messages for row in some]
-        try:
-            with connection.begin_nested():
-                # Rows that lack a key must get its column's default, so each shape is a statement.
-                for shape, same in groupby(rows, frozenset):
-                    connection.execute(self._statement(table, shape), list(same))
-        except (exc.StatementError, BadMessage, UnicodeEncodeError) as error:
-            if isinstance(error, exc.DBAPIError) and not faults.is_about_a_row(error):
-                raise
-            if len(messages) == 1:
-                rejected[messages[0][0]] = faults.first_line(error)
-                return 0
-            half = len(messages) // 2
-            return sum(
-                self._insert(connection, table, part, rejected)
-                for part in (messages[:half], messages[half:])
-            )
-        return len(rows)
 
-    def _statement(self, table: Table, shape: frozenset[str]) -> Any:
-        if not (key := self._key(table)):
-            return insert(table)
-        statement: Any = (postgresql if self._dialect == "postgresql" else sqlite).insert(table)
-        if changes := {name: statement.excluded[name] for name in sorted(shape - set(key))}:
-            return statement.on_conflict_do_update(index_elements=key, set_=changes)
-        return statement.on_conflict_do_nothing(index_elements=key)
+def _apply(
+    connection: Connection,
+    changes: TableChanges,
+    messages: list[tuple[int, list[RowChange]]],
+    rejected: dict[int, str],
+) -> int:
+    """Apply the messages' changes. If the database refuses one, find it by halves."""
+    rows = [row for _, some in messages for row in some]
+    try:
+        with connection.begin_nested():
+            changes.apply(connection, rows)
+    except (exc.StatementError, BadMessage, UnicodeEncodeError) as error:
+        if isinstance(error, exc.DBAPIError) and not faults.is_about_a_row(error):
+            raise
+        if len(messages) == 1:
+            rejected[messages[0][0]] = faults.first_line(error)
+            return 0
+        half = len(messages) // 2
+        return sum(
+            _apply(connection, changes, part, rejected)
+            for part in (messages[:half], messages[half:])
+        )
+    return len(rows)
 
 
 def _prepare_nothing_behind_a_pooler(driver: Any, _: object) -> None:

@@ -32,6 +32,13 @@ class WritesDatasets(Protocol):
 
 
 @runtime_checkable
+class UpdatesRows(Protocol):
+    @classmethod
+    def updates_rows(cls, settings: Any) -> bool:
+        """If true, `select` leaves out a field that is absent, and does not make it null."""
+
+
+@runtime_checkable
 class Maintains(Protocol):
     def maintain(self, context: Context) -> None:
         """Do background work for a rule with an input: at start, and a moment after runs end."""

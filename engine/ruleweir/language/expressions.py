@@ -30,7 +30,7 @@ _WHOLE, _BODY = "@", ("field", "body")
 _KEEP_DIGITS = ("to_string", "to_array", "not_null")
 _ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 # In these only the first child looks at the top of the scope.
-_CHAINS = (
+CHAINS = (
     *("subexpression", "index_expression", "pipe", "flatten"),
     *("projection", "value_projection", "filter_projection"),
 )
@@ -93,7 +93,7 @@ def _negating_paths(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     children = list(map(_negating_paths, node["children"]))
-    is_path = node["type"] in _CHAINS and node["type"] != "pipe"
+    is_path = node["type"] in CHAINS and node["type"] != "pipe"
     if is_path and children[0]["type"] == "not_expression":
         path = _negating_paths(node | {"children": [*children[0]["children"], *children[1:]]})
         return children[0] | {"children": [path]}
@@ -106,7 +106,7 @@ def _top_names(node: _Node) -> Iterator[str]:
     elif node["type"] in ("current", "identity"):
         yield _WHOLE
     elif node["type"] != "expref":
-        for child in node["children"][: 1 if node["type"] in _CHAINS else None]:
+        for child in node["children"][: 1 if node["type"] in CHAINS else None]:
             yield from _top_names(child)
 
 
@@ -117,7 +117,7 @@ def _body_fields(node: _Node) -> Iterator[str]:
     elif kind in ("current", "identity") or (kind, node.get("value")) == _BODY:
         yield _WHOLE
     elif kind != "expref":
-        for child in children[: 1 if kind in _CHAINS else None]:
+        for child in children[: 1 if kind in CHAINS else None]:
             yield from _body_fields(child)
 
 

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from ruleweir.action import Batch
+from ruleweir.action.protocols import UpdatesRows
 from ruleweir.errors import BadMessage
+from ruleweir.language.absent_fields import absence_test
 from ruleweir.language.expressions import Expression
 from ruleweir.language.json_text import write_json
 from ruleweir.model import Chunk
 from ruleweir.records.encodings import LARGEST_BODY, are_plain, plain_envelope, rewritten
 from ruleweir.records.messages import JSON_TYPE, RecordReader
 from ruleweir.rules.actions import ActionSpec
+from ruleweir.rules.catalog import action_class
 
 _LEFT_OUT = 0
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
@@ -47,7 +50,7 @@ class View(Batch):
     def chunks(self) -> Iterator[Chunk]:
         for chunk in self._own_chunks():
             if self._spec.select:
-                reshape = _reshaper(self._records, self._spec.select, chunk)
+                reshape = _reshaper(self._records, self._spec, chunk)
                 yield from rewritten(chunk, reshape, self.rejected)
             elif self._spec.takes_format:
                 yield from self._records.narrowed(chunk, self.rejected)
@@ -80,7 +83,7 @@ def split(source: Batch, spec: ActionSpec, key: Expression | None, width: int) -
     when, lanes, rejected, keyless = spec.when, array("H"), {}, 0
     for chunk in source.chunks():
         read = source.reader.scope_reader(filter(None, (when, key)), chunk.envelopes)
-        reshape = spec.select and _reshaper(source.reader.passing(when), spec.select, chunk)
+        reshape = spec.select and _reshaper(source.reader.passing(when), spec, chunk)
         for number, body, wrapping in zip(
             chunk.numbers, chunk.bodies, chunk.envelopes, strict=True
         ):
@@ -118,9 +121,12 @@ def count_untaken(
 
 
 def _reshaper(
-    reader: RecordReader, select: dict[str, Expression], chunk: Chunk
+    reader: RecordReader, spec: ActionSpec, chunk: Chunk
 ) -> Callable[[bytes, bytes], list[tuple[bytes, bytes]]]:
     """From a message of this chunk to the selected fields of its records, as JSON."""
+    select, kind = spec.select, action_class(spec.type)
+    updates_rows = issubclass(kind, UpdatesRows) and kind.updates_rows(spec.settings())
+    absences = [(name, absence_test(one)) for name, one in select.items() if updates_rows]
     read = reader.scope_reader([*select.values(), _EACH_RECORD], chunk.envelopes, exact=True)
     fields = [(name, one.evaluate) for name, one in select.items()]
     is_json = reader.message_format == "JSON" and are_plain(chunk.envelopes)
@@ -128,7 +134,11 @@ def _reshaper(
     def reshape(body: bytes, wrapping: bytes) -> list[tuple[bytes, bytes]]:
         members, size = [], 0
         for scope in read(body, wrapping):
-            members.append(write_json({name: evaluate(scope) for name, evaluate in fields}))
+            row = {name: evaluate(scope) for name, evaluate in fields}
+            for name, is_absent in absences:
+                if row[name] is None and is_absent(scope):
+                    del row[name]
+            members.append(write_json(row))
             if (size := size + len(members[-1])) > LARGEST_BODY:
                 raise BadMessage(
                     f'"select" would make the body over {LARGEST_BODY >> 20} MiB. Send it in parts'
