@@ -39,6 +39,10 @@ class MemoryState:
     def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
         return nullcontext()
 
+    @property
+    def directory(self) -> Path:
+        return Path(tempfile.gettempdir())
+
     def scratch(self) -> IO[bytes]:
         return tempfile.TemporaryFile()
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
 
+from ruleweir.action.batch import Batch
 from ruleweir.action.notices import MemoryNotices, Notices
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Event, Outgoing, rule_key
@@ -39,6 +40,13 @@ class Partition:
     """The start, end and zone of a time partition."""
 
 
+class RefusedRows(NamedTuple):
+    """Rows of a transform that become dead letters of one action."""
+
+    batch: Batch
+    reasons: Mapping[int, str]
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
     """What an action returns from a run, where a plain string is not enough."""
@@ -56,6 +64,10 @@ class Result:
     """Values for `Context.state`, stored together with this result."""
     hands_on: bool = False
     """`data` is a list of rows, which the next action gets in place of the messages."""
+    refused_rows: Sequence[RefusedRows] = ()
+    """Set by the engine, from `rejected`, if the batch was a transform's result."""
+    watermark: tuple[str, int] | None = None
+    """A dataset, and the time before which it is complete. A `PartitionTracker` gives it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +78,7 @@ class Prepared:
     """A JSON value that holds all that `commit` needs."""
     rejected: Mapping[int, str] = field(default_factory=dict)
     rescued: int = 0
+    refused_rows: Sequence[RefusedRows] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +145,11 @@ class Context(msgspec.Struct, frozen=True):
     """Actions read `period_start` and `period_end`."""
     timezone: tzinfo = UTC
     """The zone in which the run's dates are meant. The times here are all given in UTC."""
+    sources: tuple[str, ...] = ()
+    """The partitions from which a transform made this run's rows, sorted. They include all that
+    were ever read together with one of them."""
+    sources_read_at: int = 0
+    """When those were read, in epoch milliseconds. Rows from an earlier reading are out of date."""
 
     @property
     def period_start(self) -> datetime:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import IO, Any
 
 from ruleweir.action import Action, Context, Publisher
@@ -51,6 +52,10 @@ class _NoState:
 
     def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
         return nullcontext()
+
+    @property
+    def directory(self) -> Path:
+        return Path(tempfile.gettempdir())
 
     def scratch(self) -> IO[bytes]:
         return tempfile.TemporaryFile()

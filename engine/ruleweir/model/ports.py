@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
+from pathlib import Path
 from typing import IO, Any, Protocol
 
 from ruleweir.model import (
@@ -167,6 +168,10 @@ class SharedState(Protocol):
 
     def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
         """Held by one thread of one process at a time. A crash releases it."""
+
+    @property
+    def directory(self) -> Path:
+        """The state directory, for work that needs scratch files with names."""
 
     def scratch(self) -> IO[bytes]:
         """A temporary file on the state directory's disk. It is gone once it is closed."""

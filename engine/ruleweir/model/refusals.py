@@ -29,6 +29,8 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     position: int | None = None
     """That action's index in the rule's `actions` at the time."""
     finished: tuple[Finished, ...] = ()
+    is_row: bool = False
+    """Its body is a row that a transform made, so no transform or rule's `when` applies again."""
 
     def encoded(self) -> bytes:
         text = json.encode(self)
@@ -37,6 +39,11 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def decoded(cls, note: bytes) -> "Refusal | None":
         return json.decode(note[:-_TRAILER], type=cls) if note else None
+
+
+def notes_a_row(note: bytes) -> bool:
+    refusal = Refusal.decoded(note)
+    return refusal is not None and refusal.is_row
 
 
 def note_of(envelope: bytes) -> bytes:

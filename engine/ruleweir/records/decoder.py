@@ -15,18 +15,24 @@ from ruleweir.records.json.conversion import Conversion
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.messages import JSON_TYPE, PROTOBUF_TYPE, RecordReader
 from ruleweir.records.mixed_formats import json_positions, mixed_rows
+from ruleweir.records.row_chunk import RowChunk
+from ruleweir.records.schema.arrays import TIMESTAMP
 from ruleweir.records.schema.columns import METADATA, Column
+from ruleweir.records.schema.rescued import RescuedCounts
 from ruleweir.records.settings import RowSettings
+from ruleweir.records.typed_rows import columns_for, fitted
 
 if TYPE_CHECKING:
     from ruleweir.records.protobuf.reader import ProtobufReader
 
 _NO_PROTO_FILE = '. To read it as protobuf, give the action a "protoFile".'
 _METADATA_VALUES: dict[str, Callable[[Chunk], list[Any]]] = {
-    "arrivedAt": lambda chunk: [millis * 1000 for millis in chunk.arrived_ms],
-    "routingKey": Chunk.routing_keys,
-    "messageId": lambda chunk: [one or None for one in chunk.message_ids()],
-    "headers": lambda chunk: [msgspec.json.encode(one) if one else None for one in chunk.headers()],
+    "_arrived_at": lambda chunk: [millis * 1000 for millis in chunk.arrived_ms],
+    "_routing_key": Chunk.routing_keys,
+    "_message_id": lambda chunk: [one or None for one in chunk.message_ids()],
+    "_headers": lambda chunk: [
+        msgspec.json.encode(one) if one else None for one in chunk.headers()
+    ],
 }
 
 
@@ -88,7 +94,8 @@ class Decoding:
         self._protobuf = decoder.protobuf()
         self._reader = RecordReader(decoder.settings)
         self._store = store
-        self.layout = store.holding(_declarations(decoder.settings, self._protobuf))
+        self._declarations = _declarations(decoder.settings, self._protobuf)
+        self.layout = store.holding(self._declarations)
         self.rejected: dict[int, str] = {}
         """Why each message that gave no row was refused, by its number."""
         self.rescued = 0
@@ -96,12 +103,19 @@ class Decoding:
     def rows(self, chunks: Iterable[Chunk]) -> Iterator[MessageRows]:
         """Tables of bounded size and one schema, in the order of the messages.
 
+        A transform's rows keep their types, and the schema is made to hold them.
         If the schema grows after the first, it learns from the rest and raises `SchemaGrew`.
         """
         settings, protobuf = self._decoder.settings, self._protobuf
         advice = _NO_PROTO_FILE if "protobuf" in settings.message_format and not protobuf else ""
         begun, grew, reasons = None, False, {"": ""}
         for chunk in self._bounded(self._readable(chunks)):
+            if isinstance(chunk, RowChunk):
+                table = self._typed(chunk)
+                if not (grew := grew or (begun is not None and begun != self.layout.schema)):
+                    begun = self.layout.schema
+                    yield MessageRows(table, chunk, range(len(chunk)))
+                continue
             as_json = json_positions(chunk, settings.message_format) if protobuf else []
             json = self._infer([chunk.bodies[at] for at in as_json] if protobuf else chunk.bodies)
             if grew := grew or (begun is not None and begun != self.layout.schema):
@@ -121,6 +135,16 @@ class Decoding:
         if grew:
             raise SchemaGrew
 
+    def _typed(self, chunk: RowChunk) -> pa.Table:
+        settings, rescued = self._decoder.settings, RescuedCounts()
+        wanted = columns_for(chunk.table, self.layout.stored.root, settings.declared)
+        self.layout = self._store.holding([*self._declarations, wanted])
+        table = fitted(chunk.table, self.layout.stored.root, self.layout.schema)
+        rescued.add(table)
+        self.rescued += rescued.counts.total()
+        added = [key for key in settings.metadata if METADATA[key] not in wanted.fields]
+        return _with_metadata(table, added, chunk)
+
     def _readable(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Chunks in which each body is UTF-8 JSON or one protobuf message, and is labelled so.
 
@@ -129,6 +153,9 @@ class Decoding:
         settings = self._decoder.settings
         is_bare = settings.message_format == "protobuf" and settings.framing == "none"
         for chunk in chunks:
+            if isinstance(chunk, RowChunk):
+                yield chunk
+                continue
             small = max(map(len, chunk.bodies), default=0) <= LARGEST_BODY
             if small and (is_bare or not self._protobuf) and are_plain(chunk.envelopes):
                 yield chunk
@@ -220,6 +247,11 @@ def _declarations(settings: RowSettings, protobuf: "ProtobufReader | None") -> l
 def _with_metadata(table: pa.Table, keys: Sequence[str], messages: Chunk) -> pa.Table:
     for key in keys:
         at = table.schema.get_field_index(METADATA[key])
-        values = pa.array(_METADATA_VALUES[key](messages), table.field(at).type)
-        table = table.set_column(at, table.field(at), values)
+        table = table.set_column(at, table.field(at), metadata_column(METADATA[key], messages))
     return table
+
+
+def metadata_column(name: str, messages: Chunk) -> pa.Array:
+    """Return one fact about each message, such as its `_routing_key`."""
+    kind = TIMESTAMP if name == METADATA["arrivedAt"] else pa.string()
+    return pa.array(_METADATA_VALUES[name](messages), kind)

@@ -30,6 +30,7 @@ from ruleweir.language.rule_model import (
     suggest,
 )
 from ruleweir.records.settings import FORMAT_FIELDS, FormatSettings
+from ruleweir.records.transform.spec import TransformKey
 from ruleweir.rules.catalog import action_class, action_name
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
@@ -85,6 +86,9 @@ class ActionSpec(RuleModel):
 
     type: Annotated[str, AfterValidator(_installed)]
     parameter: Any = Field(default_factory=dict, validate_default=True)
+    transform: TransformKey | None = Field(
+        None, description="A query or a function whose rows this action alone gets."
+    )
     when: Jmespath | None = Field(None, description="It gets only the messages that match.")
     select: Annotated[
         dict[str, Jmespath], BeforeValidator(_named), WithJsonSchema({"type": ["object", "array"]})
@@ -152,6 +156,7 @@ class ActionSpec(RuleModel):
     @cached_property
     def digest(self) -> str:
         text = [self.model_dump(include={"type", "parameter", *_SELECTING}), self._base]
+        text += self._transform_text
         return _hash([*text, repr(self._from_rule)] if self._from_rule else text)
 
     @cached_property
@@ -163,7 +168,12 @@ class ActionSpec(RuleModel):
     @cached_property
     def selection(self) -> str:
         """A hash of the keys that choose and shape what it gets."""
-        return _hash(self.model_dump(include={*_SELECTING}))
+        chosen = self.model_dump(include={*_SELECTING})
+        return _hash([chosen, *self._transform_text] if self.transform else chosen)
+
+    @property
+    def _transform_text(self) -> list[Any]:
+        return [self.transform.model_dump(mode="json")] if self.transform else []
 
     @property
     def gives_rows(self) -> bool:

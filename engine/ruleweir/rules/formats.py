@@ -19,11 +19,14 @@ def rule_format(source: Input | None, actions: Sequence[ActionSpec]) -> FormatSe
     return _first_of([source, *(spec.own_format() for spec in actions)])
 
 
-def share_format(source: Input | None, actions: Sequence[ActionSpec]) -> None:
+def share_format(
+    source: Input | None, actions: Sequence[ActionSpec], *, is_transformed: bool
+) -> None:
     """Tell each action how the messages are read, and what that changes in its parameters."""
     shared, gets_rows = rule_format(source, actions), False
     for spec in actions:
         own = spec.own_format()
+        gets_rows = gets_rows or is_transformed or spec.transform is not None
         reading = _first_of([own, shared])
         changes: dict[str, Any] = {}
         if spec.takes_format:

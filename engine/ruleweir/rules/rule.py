@@ -17,6 +17,7 @@ from ruleweir.language.secrets import seal
 from ruleweir.model import ProgramScope, StoredRule, Subject, rule_key, to_millis
 from ruleweir.records.messages import RecordReader
 from ruleweir.records.settings import FormatSettings
+from ruleweir.records.transform.spec import TransformKey
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.formats import format_faults, rule_format, share_format
 from ruleweir.rules.input import Input, Routing
@@ -69,6 +70,10 @@ class Rule(Routing):
     )
     input: Input | None = None
     when: Jmespath | None = Field(None, description="Only the messages that match are taken.")
+    transform: TransformKey | None = Field(
+        None,
+        description="A query or a function whose rows the actions get in place of the records.",
+    )
     schedule: Schedule = Field(default_factory=Immediate)
     actions: Annotated[tuple[ActionSpec, ...], OneOrMore, AfterValidator(_not_empty)] = Field(
         description="What each run does, in order."
@@ -78,7 +83,7 @@ class Rule(Routing):
     )
 
     def model_post_init(self, context: Any) -> None:
-        share_format(self.input, self.actions)
+        share_format(self.input, self.actions, is_transformed=self.transform is not None)
 
     @cached_property
     def message_format(self) -> FormatSettings | None:
@@ -106,7 +111,7 @@ class Rule(Routing):
         faults += [
             fault(("failover", at, key), text)
             for at, spec in enumerate(self.failover)
-            for key in ("when", "select")
+            for key in ("when", "select", "transform")
             if getattr(spec, key)
         ]
         ordered = self.routing_key or (self.input and self.input.routing_key)

@@ -118,5 +118,9 @@ class SqlStore(
     def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
         return self.database.lock(key, cancelled)
 
+    @property
+    def directory(self) -> Path:
+        return self._directory
+
     def scratch(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self._directory)

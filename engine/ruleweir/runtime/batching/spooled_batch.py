@@ -94,6 +94,10 @@ class SpooledBatch(Batch):
         return self._unreadable | lost
 
 
+def letter_reason(reason: object) -> str:
+    return mask(str(reason))[:_LONGEST_REASON]
+
+
 class DeadLetters:
     """Rejected messages with their bytes, read from the spool each time that they are needed."""
 
@@ -118,7 +122,7 @@ class DeadLetters:
             yield self._letter(number, b"", envelope.pack(), 0)
 
     def _letter(self, number: int, body: bytes, wrapping: bytes, arrived_at: int) -> DeadLetter:
-        reason = mask(str(self._reasons[number]))[:_LONGEST_REASON]
+        reason = letter_reason(self._reasons[number])
         before = note_of(wrapping)
         wrapping = wrapping.removesuffix(before) + self._renote(before)
         return DeadLetter(self._run.rule, self._run.id, number, reason, body, wrapping, arrived_at)

@@ -21,6 +21,7 @@ from ruleweir.model import (
     note_of,
 )
 from ruleweir.model.ports import Spool, Store
+from ruleweir.model.refusals import notes_a_row
 from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.filtering import Sorted, sort_group
 from ruleweir.runtime.services import Services
@@ -58,6 +59,7 @@ class Replays:
             outcome = Sorted(list(range(len(ids))), {})
             if (rule := admission.current.rule).when:
                 outcome = await services.in_worker(sort_group, group, rule.when, rule.reader())
+                outcome = _with_rows(outcome, group)
             gone = [id_ for at, id_ in enumerate(ids) if at not in outcome.unreadable]
             taken, group = [ids[at] for at in outcome.passed], group.only(outcome.passed)
             filtered = len(gone) - len(taken)
@@ -93,6 +95,13 @@ class Replays:
             return found
 
         return await self._services.in_worker(search) if run.first < end else {}
+
+
+def _with_rows(outcome: Sorted, group: Group) -> Sorted:
+    """The rule's `when` is about messages, so a row that a transform made always passes."""
+    rows = {at for at, one in enumerate(group.envelopes) if notes_a_row(note_of(one))}
+    unreadable = {at: why for at, why in outcome.unreadable.items() if at not in rows}
+    return outcome._replace(passed=sorted({*outcome.passed, *rows}), unreadable=unreadable)
 
 
 def _as_group(store: Store, letters: Sequence[DeadLetter]) -> Group:

@@ -15,6 +15,7 @@ from ruleweir.core.stages import likeness, owed, with_numbers
 from ruleweir.errors import NeedsAttention, RuleweirError, describe
 from ruleweir.language.secrets import mask
 from ruleweir.model import Change, Counters, Run, RunStatus
+from ruleweir.records.transform.base import Runaway
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.files import faults_of
 from ruleweir.runtime.batching.shard_spool import ShardSpool
@@ -22,9 +23,10 @@ from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.attempt import shorten
 from ruleweir.runtime.runs.failover import fail_over
-from ruleweir.runtime.runs.replayed import finished_with
+from ruleweir.runtime.runs.replayed import replayed_for
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.step import Step, perform, untaken
+from ruleweir.runtime.runs.transforming import Transforming
 from ruleweir.runtime.runs.transitions import Transition, Transitions
 from ruleweir.runtime.services import Services, pause
 
@@ -55,6 +57,7 @@ class Execution:
         self._lanes_done: dict[str, dict[str, Result]] = {}
         """By the action's digest, since an edit may put another action in a failed one's place."""
         self._replayed: Mapping[bytes, Sequence[int]] | None = None
+        self._transforming = Transforming(actions.transformers)
         self._has_lock = False
         self._is_settled = not (services.store.is_shared and run.messages and not run.stages)
         self._ending: RunStatus | None = None
@@ -160,7 +163,7 @@ class Execution:
 
     async def _step(self, step: Step, edited: asyncio.Event) -> Transition | None:
         prepared, spec = self.run.prepared, step.spec
-        earlier, left_out = step.earlier(self.run), finished_with(step, self._replayed or {})
+        earlier, replayed = step.earlier(self.run), replayed_for(step, self._replayed or {})
         async with self._actions.using(spec) as action:
             may_go_ahead = isinstance(action, TwoPhaseAction) and not self.run.stages
             if not self.admitted.is_set() and not may_go_ahead:
@@ -185,7 +188,8 @@ class Execution:
                 action,
                 context,
                 lanes_done,
-                left_out,
+                replayed,
+                self._transforming,
             )
         left, rule = 0, self._current.rule
         if isinstance(answer, Result) and step.at == len(rule.actions) - 1:
@@ -219,7 +223,7 @@ class Execution:
         self._order.failing.add(run.id)
         self._health.report("action", reason)
         self._services.commit(Change(progress=[Counters(run.rule, failures=1)]))
-        retries = spec.retries if spec else 0
+        retries = spec.retries if spec and not isinstance(error, Runaway) else 0
         match self._attempts.failed(error, retries=retries, has_batch=run.messages > 0):
             case Retry(seconds):
                 await pause(edited, seconds)

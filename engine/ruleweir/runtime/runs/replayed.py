@@ -1,10 +1,19 @@
 """Keeping replayed dead letters from the actions that have already finished with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from ruleweir.core.stages import matched
-from ruleweir.model import Finished, Refusal, Run
-from ruleweir.runtime.runs.step import Step
+from ruleweir.action.context import RefusedRows
+from ruleweir.core.stages import likeness, matched
+from ruleweir.model import DeadLetter, Finished, Refusal, Run, envelope
+from ruleweir.model.refusals import notes_a_row
+from ruleweir.records.messages import JSON_TYPE
+from ruleweir.runtime.batching.spooled_batch import letter_reason
+from ruleweir.runtime.runs.step import Replayed, Step
+
+
+def replayed_for(step: Step, replayed: Mapping[bytes, Sequence[int]]) -> Replayed:
+    rows = {n for note, numbers in replayed.items() if notes_a_row(note) for n in numbers}
+    return Replayed(finished_with(step, replayed), rows)
 
 
 def finished_with(step: Step, replayed: Mapping[bytes, Sequence[int]]) -> list[int]:
@@ -33,6 +42,32 @@ def refusal_note(step: Step, run: Run, before: bytes) -> bytes:
             inherited.remove(old)  # Two records of one action could pass for those of two.
     finished = (*(Finished(stage.digest, stage.likeness) for stage in stages), *inherited)
     return Refusal(step.spec.type, step.at, finished).encoded()
+
+
+class RowLetters:
+    """The dead letters for some rows of a transform. A replay takes them to this action alone."""
+
+    def __init__(self, step: Step, run: Run, refused: RefusedRows) -> None:
+        actions, first = step.actions, step.at or 0
+        last = next((at for at in range(first, len(actions)) if not actions[at].gives_rows), first)
+        others = (at for at in range(len(actions)) if not first <= at <= last)
+        finished = tuple(Finished(actions[at].digest, likeness(actions, at)) for at in others)
+        self._note = Refusal(step.spec.type, step.at, finished, is_row=True).encoded()
+        self._run, self._refused = run, refused
+
+    def __iter__(self) -> Iterator[DeadLetter]:
+        run, (batch, reasons) = self._run, self._refused
+        # Labelled in full, so that the input's own `contentEncoding` is not taken for theirs.
+        properties = {"content_type": JSON_TYPE, "content_encoding": "utf-8"}
+        for chunk in batch.chunks():
+            for row in chunk.only([at for at, n in enumerate(chunk.numbers) if n in reasons]):
+                wrapping = envelope.pack(
+                    len(row.body), routing_key=row.routing_key, properties=properties
+                )
+                why, wrapping = letter_reason(reasons[row.number]), wrapping + self._note
+                yield DeadLetter(
+                    run.rule, run.id, row.number, why, row.body, wrapping, row.arrived_ms
+                )
 
 
 def _finished_in(note: bytes) -> Sequence[Finished]:

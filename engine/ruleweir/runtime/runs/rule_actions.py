@@ -25,6 +25,7 @@ from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.runs.announcer import Announcer
 from ruleweir.runtime.runs.state_lock import StateLock
+from ruleweir.runtime.runs.transformers import Transformers
 from ruleweir.runtime.services import Services
 
 
@@ -34,6 +35,7 @@ class RuleActions:
     def __init__(self, services: Services, current: CurrentRule, shard: ShardSpool) -> None:
         self.announcer = Announcer(services, current, shard.hops)
         self.state_lock = StateLock(services, current.rule.key, shard)
+        self.transformers = Transformers(services.store)
         self._services, self._current, self._shard = services, current, shard
         self._built: dict[str, Action[Any]] = {}
         self._users: Counter[str] = Counter()
@@ -64,6 +66,7 @@ class RuleActions:
     def keep(self, specs: Iterable[ActionSpec]) -> list[asyncio.Future[None]]:
         """Close the others. Returns the closings that begin now."""
         self._wanted = {spec.digest for spec in specs}
+        self.transformers.forget()
         return self._close_unused()
 
     def context(

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import msgspec
 
 from ruleweir import log
 from ruleweir.action import Action, Batch, Bodies, Context, Prepared, Result
+from ruleweir.action.context import RefusedRows
 from ruleweir.core.stages import matched, with_numbers
 from ruleweir.errors import Expired, NeedsAttention
 from ruleweir.language.secrets import mask
@@ -20,6 +21,7 @@ from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
+from ruleweir.runtime.runs.transforming import Shaped, Source, Transforming
 from ruleweir.runtime.runs.views import View, count_untaken, split
 from ruleweir.runtime.services import Services
 
@@ -45,6 +47,15 @@ class Step(NamedTuple):
         return [stage for stage in stages if stage and stage.state == "done"]
 
 
+class Replayed(NamedTuple):
+    """The numbers of the replayed dead letters in a run that need care."""
+
+    left_out: Sequence[int]
+    """The action has already finished with these."""
+    rows: Collection[int]
+    """These are rows that a transform made."""
+
+
 async def perform(
     services: Services,
     rule: Rule,
@@ -54,13 +65,14 @@ async def perform(
     action: Action[Any],
     context: Context,
     lanes_done: dict[str, Result],
-    left_out: Sequence[int],
+    replayed: Replayed,
+    transforming: Transforming,
 ) -> Result | Prepared:
-    """Call the action with the run's messages, less those whose numbers are in `left_out`.
+    """Call the action with the run's messages, or with the rows that transforms make of them.
 
     `lanes_done` outlives the attempt, so that one lane's outage repeats no other's work.
     """
-    if left_out:
+    if left_out := replayed.left_out:
         run = msgspec.structs.replace(run, dead=with_numbers(run.dead, left_out))
     one_by_one = isinstance(rule.schedule, Immediate)
     spooled = SpooledBatch(
@@ -75,28 +87,84 @@ async def perform(
             log.warning("run.prepared_again", rule=rule.name, run=run.id, reason=mask(str(expiry)))
         earlier = msgspec.structs.replace(run, stages=run.stages[:-1])
         fresh = msgspec.structs.replace(context, repeated=True, cancelled=threading.Event())
-        # The first preparation has counted the rescued values.
-        return replace(
-            await perform(services, rule, spool, earlier, spec, action, fresh, {}, left_out),
-            rescued=0,
+        again = await perform(
+            services, rule, spool, earlier, spec, action, fresh, {}, replayed, transforming
         )
-    if context.results and context.results[-1].hands_on and context.results[-1].data is None:
+        # The first preparation has counted the rescued values, and kept the refused rows.
+        return replace(again, rescued=0, refused_rows=())
+    is_handed_on = bool(context.results and context.results[-1].hands_on)
+    if is_handed_on and context.results[-1].data is None:
         return skipped(spec, "the action that gives it rows was skipped")
-    rows = _rows_instead(run, action, context)
+    is_transformed = bool(spec.transform or (rule.transform and not is_handed_on))
+    rows: Batch | None = None
+    if is_handed_on or (not run.messages and (action.takes_rows or is_transformed)):
+        value = context.results[-1].data if is_handed_on else context.payload
+        if value is not None:
+            rows = Bodies.of(value, await services.in_worker(spooled.arrival_of_rows))
     if rows is None and left_out and not run.kept:
         return skipped(spec, "it had finished with these messages before they were replayed")
-    source = spooled if rows is None else rows
-    in_lanes = rule.order_key and rule.instances > 1 and action.splits_by_key and source is spooled
-    if not len(source) and spec.when and not spec.when.holds({"body": context.payload}):
+    source: Batch = spooled if rows is None else rows
+    shaped = None
+    if is_transformed:
+        given = Source(source, is_handed_on, left_out, replayed.rows if rows is None else ())
+        shaped = await _transformed(services, transforming, rule, spec, given, context)
+        source = shaped.rows
+    elif not len(source) and spec.when and not spec.when.holds({"body": context.payload}):
         return skipped(spec, _NO_MATCH)
+    if shaped and not len(source) and not spec.takes_format:
+        # With an empty batch, an action that sends would take the run for a tick.
+        answer: Result | Prepared = skipped(spec, "the transform gave no rows")
+    else:
+        in_lanes = bool(rule.order_key) and action.splits_by_key and source is spooled
+        answer = await _call(services, rule, spec, action, context, source, lanes_done, in_lanes)
+    if shaped and spool and run.messages:
+        refused = [RefusedRows(source, answer.rejected)] if answer.rejected else []
+        rejected = {number: why for number, why in shaped.rejected.items() if spooled.holds(number)}
+        answer = replace(answer, rejected=rejected, refused_rows=refused)
+    elif source is not spooled and answer.rejected:
+        # These rows come from no message, so no dead letter could be replayed.
+        raise NeedsAttention(f"a row was refused: {next(iter(answer.rejected.values()))}")
+    if not spooled.checked:
+        await services.in_worker(spooled.check)
+    return checked(answer, spooled)
+
+
+async def _transformed(
+    services: Services,
+    transforming: Transforming,
+    rule: Rule,
+    spec: ActionSpec,
+    source: Source,
+    context: Context,
+) -> Shaped:
+    try:
+        async with services.preparing.slot():
+            return await services.in_worker(transforming.rows_for, rule, spec, source, context)
+    except BaseException:
+        context.cancelled.set()
+        raise
+
+
+async def _call(
+    services: Services,
+    rule: Rule,
+    spec: ActionSpec,
+    action: Action[Any],
+    context: Context,
+    source: Batch,
+    lanes_done: dict[str, Result],
+    may_split: bool,
+) -> Result | Prepared:
+    """Call the action with the part of the batch that it chooses, in lanes if it may."""
+    in_lanes = may_split and rule.instances > 1
     if len(source) and (spec.when or spec.select or in_lanes):
         key = rule.order_key if in_lanes else None
         views, unread, keyless = await services.in_worker(split, source, spec, key, rule.instances)
         if key and keyless == len(source):
-            services.notices.report(run.rule, "missing-key", _KEYLESS)
+            services.notices.report(rule.key, "missing-key", _KEYLESS)
         elif key and not keyless:
-            services.notices.clear(run.rule, "missing-key")
-        if source is not spooled and unread:
+            services.notices.clear(rule.key, "missing-key")
+        if unread and isinstance(source, Bodies):
             raise NeedsAttention(next(iter(unread.values())))
         if in_lanes and views:
             answer: Result | Prepared = await _in_lanes(
@@ -114,12 +182,7 @@ async def perform(
         answer = replace(answer, rejected={**view.rejected, **answer.rejected})
     else:
         answer = await attempt(services, action, context, source, None, spec.timeout)
-    if source is not spooled and answer.rejected:
-        # These rows are no messages, so they cannot become dead letters.
-        raise NeedsAttention(f"a row was refused: {next(iter(answer.rejected.values()))}")
-    if not spooled.checked:
-        await services.in_worker(spooled.check)
-    return checked(answer, spooled)
+    return answer
 
 
 async def untaken(
@@ -129,7 +192,7 @@ async def untaken(
     takers, gets_rows = [], False
     for spec in rule.actions:
         if not gets_rows:
-            if not (spec.when and run.messages):
+            if not (spec.when and run.messages) or spec.transform or rule.transform:
                 return 0
             takers.append((rule.reader(spec).decompressed(), spec.when))
         gets_rows = spec.gives_rows
@@ -140,14 +203,6 @@ async def untaken(
 def skipped(spec: ActionSpec, why: str) -> Result:
     """An action that expects this one's rows must not get the messages in their place."""
     return Result(f"skipped: {why}", hands_on=spec.gives_rows)
-
-
-def _rows_instead(run: Run, action: Action[Any], context: Context) -> Batch | None:
-    if context.results and context.results[-1].hands_on:
-        return Bodies.of(context.results[-1].data)
-    if action.takes_rows and not run.messages and context.payload is not None:
-        return Bodies.of(context.payload)
-    return None
 
 
 async def _in_lanes(

@@ -16,7 +16,7 @@ from ruleweir.runtime.batching.spooled_batch import DeadLetters
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.runs.announcer import Announcer
 from ruleweir.runtime.runs.attempt import shorten
-from ruleweir.runtime.runs.replayed import refusal_note
+from ruleweir.runtime.runs.replayed import RowLetters, refusal_note
 from ruleweir.runtime.runs.step import Step
 from ruleweir.runtime.services import Services
 
@@ -59,6 +59,12 @@ class Transitions:
             change.dead_letters.append(DeadLetters(spool, run, answer.rejected, renote))
             first, count = next(iter(answer.rejected.values())), len(answer.rejected)
             log.warning("run.dead_letters", rule=rule.name, run=run.id, count=count, first=first)
+        for refused in answer.refused_rows:
+            change.dead_letters.append(RowLetters(step, run, refused))
+            first, count = next(iter(refused.reasons.values())), len(refused.reasons)
+            log.warning("run.dead_letters", rule=rule.name, run=run.id, count=count, first=first)
+            # Each counts as one more message received, so that the totals still add up.
+            change.progress.append(Counters(run.rule, dead_letters=count, unspooled=count))
         if answer.rejected or answer.rescued:
             more = Counters(run.rule, dead_letters=len(answer.rejected), rescued=answer.rescued)
             change.progress.append(more)
