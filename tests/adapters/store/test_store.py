@@ -19,7 +19,7 @@ from ruleweir.adapters.store.sqlite import Sqlite
 from ruleweir.adapters.store.store import SqlStore, open_store
 from ruleweir.adapters.store.tables import FORMAT
 from ruleweir.errors import Cancelled, Refused, Unavailable
-from ruleweir.model import Change, Counters, Run, RunStatus
+from ruleweir.model import Change, Counters, DeadLetter, LetterQuery, Run, RunStatus
 from tests.support.engine import RULEWEIR
 
 RUN = Run("1", "r", "count", 0, RunStatus.RUNNING, 0, messages=5, tick=0)
@@ -163,3 +163,10 @@ def test_any_number_of_rows_or_keys_makes_few_statements():
             assert connection.run_many("INSERT INTO t VALUES {}", rows) == count
             assert connection.run("DELETE FROM t WHERE n IN ?", list(range(count))) == count
     assert len(texts) <= 50
+
+
+async def test_a_dead_letter_is_stored_whatever_its_reason_quotes(store):
+    letter = DeadLetter("r", "", 0, 'abs() cannot be given "\ud800\0"', b"body", b"", 1)
+    await store.commit(Change(dead_letters=[[letter]]))
+    (stored,) = store.dead_letters(LetterQuery("r"), 10).values()
+    assert (stored.reason, stored.body) == (r'abs() cannot be given "\ud800\0"', b"body")

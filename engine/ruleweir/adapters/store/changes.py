@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ruleweir.adapters.store.connection import Connection, Row
+from ruleweir.language.secrets import mask
 from ruleweir.model import COUNTERS, NO_INPUT, Change, Counters, DeadLetter, Event, Run
 
 INDEXED_LETTERS = 500
@@ -141,7 +142,9 @@ def put_state(connection: Connection, values: dict[str, Any]) -> None:
 
 def _add_dead_letters(connection: Connection, letters: Iterable[DeadLetter], node: str) -> None:
     for some in _portions(letters):
-        connection.run_many(_ADD_DEAD_LETTERS, some)
+        # A reason may quote a message, and so hold text that no database takes.
+        storable = [one._replace(reason=mask(one.reason)) for one in some]
+        connection.run_many(_ADD_DEAD_LETTERS, storable)
         weights = (Counters(one.rule, dead_bytes=weight_of(one)) for one in some)
         _add_progress(connection, weights, node)
 
