@@ -196,6 +196,32 @@ class LetterView(Struct, frozen=True):
     """That action's place in the rule's `actions` at the time, from 0."""
 
 
+class MessageView(Struct, frozen=True):
+    """A message as it was delivered to a rule."""
+
+    arrived_at: str
+    exchange: str
+    routing_key: str
+    properties: dict[str, Any]
+    body: str
+    body_encoding: Literal["text", "base64"]
+    records: str
+    """Its records as the text of a JSON array, in which numbers keep all their digits."""
+    filtered: bool
+    """Whether the rule's `when` leaves it out."""
+    problem: str
+    """Why it has no records, if it cannot be decoded."""
+
+
+class Tail(Struct, frozen=True):
+    """A rule's latest messages. Pass `cursor` on to get only those that come after them."""
+
+    messages: list[MessageView]
+    cursor: str
+    skipped: int
+    """How many more came since the last cursor, too fast to be shown."""
+
+
 class LetterCount(Struct, frozen=True):
     """A count of dead letters. Pass `last` on to leave out those that come after it."""
 

@@ -1,4 +1,4 @@
-"""Operations on dead letters and datasets."""
+"""Operations on recent messages, dead letters and datasets."""
 
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ from pydantic import Field
 from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.api.runs import PATIENCE, carried_out
 from ruleweir.app import Engine
-from ruleweir.replies import ColumnView, Dialect, LetterCount, LetterView, Page, Receipt
+from ruleweir.replies import ColumnView, Dialect, LetterCount, LetterView, Page, Receipt, Tail
 
 Ids = Annotated[
     tuple[Annotated[int, Field(ge=1, le=LARGEST_ID)], ...], Query(alias="id", max_length=1000)
@@ -18,6 +18,11 @@ Last = Annotated[int, Query(ge=0, le=LARGEST_ID, description="Leave out those wi
 
 def add_letters(route: Router, engine: Engine) -> None:
     service = engine.service
+
+    @route("GET", "/rules/{name}/messages", "read")
+    def tail_messages(name: Name, cursor: str = "", limit: Limit = 100) -> Tail:
+        """The newest that the rule was delivered, decoded. It still gets them all."""
+        return service.tail(name, cursor=cursor, limit=limit)
 
     @route("GET", "/dead-letters", "read")
     def list_dead_letters(

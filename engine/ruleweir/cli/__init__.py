@@ -19,6 +19,8 @@ _COMMANDS = {
     "validate": "validate.validate",
     "actions": "authoring.actions",
     "try": "rehearse.try_rule",
+    "tail": "tail.tail",
+    "publish": "publish.publish",
     "demo": "demo.demo",
     "next": "forecast.next_times",
     "doctor": "doctor.doctor",

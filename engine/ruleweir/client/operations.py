@@ -33,6 +33,7 @@ from ruleweir.replies import (
     RuleStatus,
     RuleSummary,
     RunView,
+    Tail,
     TokenView,
     Watch,
 )
@@ -239,6 +240,11 @@ class Operations:
         """Record a status or a partition. False if it is a repeat."""
         body = report if isinstance(report, bytes) else encode(report)
         return ask(bool, "POST", "reports", body=body)
+
+    @Operation
+    def tail(self, name: str, *, cursor: str = "", limit: int = 100) -> Steps[Tail]:
+        """A rule's newest messages, decoded. With the last reply's cursor, only newer ones."""
+        return ask(Tail, "GET", "rules", name, "messages", cursor=cursor, limit=limit)
 
     # Dead letters
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ruleweir.errors import Refused, RuleweirError
 from ruleweir.language.rule_model import look_up, shown
 from ruleweir.language.secrets import mask, mask_definition
 from ruleweir.language.templates import verbatim
+from ruleweir.local.message_file import read_lines
 from ruleweir.local.offline import run_offline
 from ruleweir.model import envelope
 from ruleweir.replies import Rehearsal, Rejection, RuleStatus
@@ -27,8 +28,6 @@ from ruleweir.service.runs import run_view
 STAND_IN = "LogAction"
 _MOST_SHOWN = 20
 _SAMPLE_BYTES = 2**20
-_GROUP_BYTES = 2**20
-_LONGEST_LINE = 128 * 2**20
 _SUBPROCESS_SECONDS = 30
 _PLAIN_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "TMPDIR")
 _few_at_once = threading.Semaphore(2)
@@ -39,7 +38,7 @@ def rehearse(
 ) -> tuple[Rehearsal, list[Path]]:
     """Run a rule that `with_stand_ins` has rewritten. Also return the files that it wrote."""
     blanks: list[int] = []
-    outcome = run_offline(document, _read_lines(messages, blanks), on_progress, base)
+    outcome = run_offline(document, read_lines(messages, blanks), on_progress, base)
     places = (
         (envelope.delivery_tag(one.envelope), one) for one in outcome.dead_letters[:_MOST_SHOWN]
     )
@@ -116,33 +115,6 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
     if rule.plan:  # The end of the file stands for the trigger.
         kept["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}
     return kept | {"actions": actions}
-
-
-def _read_lines(path: Path, blanks: list[int]) -> Iterator[list[bytes]]:
-    """Yield groups of bodies. At a blank line, add the number of messages so far to `blanks`."""
-    bodies: list[bytes] = []
-    count = weight = 0
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        while line := file.readline(_LONGEST_LINE):
-            if not count and "\0" in line:
-                raise Refused(f"{path}: this is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-            if not count and line.strip() in ("[", "{"):
-                raise Refused(
-                    f"{path}: this is JSON spread over several lines. Put one message on each "
-                    "line: `jq -c .` does that for objects, and `jq -c '.[]'` for an array."
-                )
-            if len(line) == _LONGEST_LINE:
-                raise Refused(f"{path}: a line is over 128 MiB. Put one message on each line.")
-            if not line.strip(" \t\n\x1a"):
-                blanks.append(count)
-                continue
-            bodies.append(line.removesuffix("\n").encode(errors="surrogateescape"))
-            count, weight = count + 1, weight + len(line)
-            if weight >= _GROUP_BYTES:
-                yield bodies
-                bodies, weight = [], 0
-    if bodies:
-        yield bodies
 
 
 if __name__ == "__main__":

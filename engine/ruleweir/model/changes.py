@@ -61,7 +61,7 @@ class Command(Struct, frozen=True):
     """A request to the engine. It waits in the store, so it outlives a restart."""
 
     rule: str
-    kind: Literal["flush", "retry", "trigger", "backfill", "cancel", "replay"]
+    kind: Literal["flush", "retry", "trigger", "backfill", "cancel", "replay", "tail"]
     arguments: dict[str, Any] = {}
     node: str = ""
     shard: int = 0

@@ -263,7 +263,8 @@ class LiveRule:
         return self._input is not None and await self._input.is_idle()
 
     async def _obey(self, command: Command) -> None:
-        log.info(f"command.{command.kind}", rule=self.stored.name)
+        if command.kind != "tail":  # It is repeated every few seconds.
+            log.info(f"command.{command.kind}", rule=self.stored.name)
         change, arguments = Change(handled=[command.id]), command.arguments
         match command.kind:
             case "flush" if self._input:
@@ -271,6 +272,8 @@ class LiveRule:
             case "replay" if self._input:
                 admission, wake = self._input.admission, self._input.batcher.wake
                 return await self._spool.replays.replay(admission, command, wake)
+            case "tail" if self._input:
+                return await self._input.admission.tail.show(command)
             case "retry":
                 return await self._runner.retry(change, arguments.get("run"))
             case "cancel" if not (self._schedule and self._schedule.cancel(arguments["run"])):

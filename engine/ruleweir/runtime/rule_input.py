@@ -9,6 +9,7 @@ from ruleweir.runtime.ingest.absence import AbsenceWatch
 from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.intake import Intake, Subscription
 from ruleweir.runtime.ingest.pressure import BackPressure
+from ruleweir.runtime.ingest.tail import Tail
 from ruleweir.runtime.services import Services
 
 
@@ -25,7 +26,9 @@ class RuleInput:
     ) -> None:
         assert shard.spool
         self.batcher = batcher
-        self.admission = Admission(services, current, shard.spool, shard.hops, lambda: self._watch)
+        self.admission = Admission(
+            services, current, shard.spool, shard.hops, Tail(services, current), lambda: self._watch
+        )
         self.intake: Intake | None = None
         self._watch: AbsenceWatch | None = None
         self._services, self._current, self._health = services, current, health

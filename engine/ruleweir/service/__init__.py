@@ -11,10 +11,13 @@ from ruleweir.service.datasets import DatasetService
 from ruleweir.service.letters import LetterService
 from ruleweir.service.overview import OverviewService
 from ruleweir.service.runs import RunService
+from ruleweir.service.tail import TailService
 from ruleweir.service.tokens import TokenService
 
 
-class Service(DatasetService, LetterService, OverviewService, RunService, TokenService):
+class Service(
+    DatasetService, LetterService, OverviewService, RunService, TailService, TokenService
+):
     """The one layer beneath the command line and the HTTP routes."""
 
 

@@ -1,14 +1,12 @@
 """Dead letters: reading, replaying and purging them."""
 
-import base64
-import codecs
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import msgspec
 
 from ruleweir.errors import NotFound, Refused
 from ruleweir.model import REPORTS, Command, DeadLetter, LetterQuery, envelope, to_iso
+from ruleweir.model.previews import preview
 from ruleweir.replies import LetterCount, LetterView, Page, Receipt
 from ruleweir.service.base import LARGEST_PAGE, ServiceBase, page_size
 
@@ -102,17 +100,10 @@ class LetterService(ServiceBase):
                 envelope.exchange(letter.envelope),
                 envelope.routing_key(letter.envelope),
                 envelope.properties(letter.envelope),
-                *_shown(letter.body, cut=cut),
+                *preview(letter.body, cut=cut),
                 action=refusal.action if refusal else None,
                 action_index=refusal.position if refusal else None,
             )
             for id_, letter in letters.items()
             for refusal in [letter.refusal]
         ]
-
-
-def _shown(body: bytes, *, cut: bool) -> tuple[str, Literal["text", "base64"]]:
-    try:
-        return codecs.utf_8_decode(body, "strict", not cut)[0], "text"
-    except UnicodeDecodeError:
-        return base64.b64encode(body).decode(), "base64"

@@ -11,6 +11,7 @@ from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.ingest.absence import AbsenceWatch
 from ruleweir.runtime.ingest.filtering import refusal, sort_group
 from ruleweir.runtime.ingest.pressure import DISK_FULL
+from ruleweir.runtime.ingest.tail import Tail
 from ruleweir.runtime.services import Services
 
 _IN_A_LOOP = f"it has come through more than {MOST_HOPS} hops, so it is probably in a loop"
@@ -34,6 +35,7 @@ class Admission:
     current: CurrentRule
     spool: Spool
     hops: SpooledHops
+    tail: Tail
     absence_watch: Callable[[], AbsenceWatch | None]
     """While the rule has one, it takes the messages in place of the spool."""
 
@@ -42,6 +44,7 @@ class Admission:
     ) -> None:
         """While the spool cannot be written, `hold` is awaited between attempts. It may raise."""
         services, rule, spool, filtered = self.services, self.current.rule, self.spool, 0
+        self.tail.note(group)
         if rule.when:
             passed, unreadable = await services.in_worker(
                 sort_group, group, rule.when, rule.reader()
