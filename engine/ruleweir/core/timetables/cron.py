@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 
-from ruleweir.core.timetables import words
+from ruleweir.core.timetables import foreign_cron, words
 from ruleweir.core.timetables.days import Dates, DayRule, Month, OneDate, OneWeekday, Weekdays
 from ruleweir.core.timetables.times import Times
 from ruleweir.core.timetables.wall_clock import LAST_YEAR
@@ -21,6 +21,8 @@ _MACROS = {
 _LONGEST = 1000
 # Any month comes round on any weekday within 40 years, even across 2100.
 _YEARS_SEARCHED = 41
+# Quartz writes `*/n` as `0/n` or `/n`.
+_WHOLE_RANGE = re.compile(r"\*|0*/|0+-59$")
 _ITEM = re.compile(r"(\*|\w+)(?:-(\w+))?(?:/(\d+))?", re.ASCII)
 
 
@@ -134,9 +136,24 @@ class Cron:
 @lru_cache(maxsize=1024)
 def parse_cron(expression: str) -> Cron:
     """Parse a cron expression. A fault raises ValueError, with advice on how to fix it."""
-    text = expression.strip().upper()
-    if len(text) > _LONGEST:
+    if len(expression.strip()) > _LONGEST:
         raise ValueError(f"this is over {_LONGEST} characters. Use ranges and steps.")
+    try:
+        return _parse(expression)
+    except ValueError as fault:
+        raise ValueError(foreign_cron.advice(expression, _is_valid) or str(fault)) from None
+
+
+def _is_valid(expression: str) -> bool:
+    try:
+        _parse(expression)
+    except ValueError:
+        return False
+    return True
+
+
+def _parse(expression: str) -> Cron:
+    text = expression.strip().upper()
     if text.startswith("@") and text not in _MACROS:
         raise ValueError(
             f'"{expression}" is not a macro. Use one of: {", ".join(_MACROS).lower()}.'
@@ -153,9 +170,11 @@ def parse_cron(expression: str) -> Cron:
         raise ValueError('both day fields are "?". Write "*" in one of them.')
     if not unix and dates not in ("*", "?") and weekdays not in ("*", "?"):
         raise ValueError('with six or seven fields, only one day field may be set. Make one "?".')
+    foreign_cron.check_weekdays(fields)
+    hours = _HOUR.values(hour)
     cron = Cron(
-        Times(_HOUR.values(hour), _MINUTE.values(minute), _SECOND.values(second)),
-        elapsed=hour.startswith("*") or minute.startswith("*"),
+        Times(hours, _MINUTE.values(minute), _SECOND.values(second)),
+        elapsed=len(hours) == 24 or any(map(_WHOLE_RANGE.match, (hour, minute))),
         months=_MONTH.values(month),
         years=None if year == "*" else _YEAR.values(year),
         by_date=_by_date(dates),
