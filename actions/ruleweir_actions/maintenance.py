@@ -4,11 +4,13 @@ from collections import defaultdict
 
 from pydantic import Field
 
-from ruleweir.action import Action, ActionSettings, Batch, Context, NeedsAttention
+from ruleweir.action import Action, ActionSettings, Batch, Context, NeedsAttention, Result
 from ruleweir.language.fields import PositiveDuration, Size
-from ruleweir.model import rule_key, to_millis
+from ruleweir.model import rule_key, to_iso, to_millis
 
 TARGET_SIZE = 128 * 2**20
+_USUAL_STEP = 86_400_000
+_BELIEVED_AFTER = 600_000
 
 
 class CompactSettings(ActionSettings):
@@ -56,8 +58,25 @@ class RetentionAction(Action[RetentionSettings]):
     Settings = RetentionSettings
     splits_by_key = False
 
-    def run(self, context: Context, batch: Batch) -> str:
-        settings = self.settings
-        before = to_millis(context.logical_time) - settings.keep
+    def run(self, context: Context, batch: Batch) -> Result:
+        settings, key = self.settings, f"retention:{context.rule_key}"
+        asked = min(to_millis(context.logical_time), context.clock())
+        step = max(
+            2 * (to_millis(context.period_end) - to_millis(context.period_start)), _USUAL_STEP
+        )
+        believed, doubted = context.state.load(key)[1] or (asked, None)
+        # A clock that is ahead for a moment must not remove what is still to be kept.
+        if doubted is not None and asked >= doubted + _BELIEVED_AFTER:
+            believed, doubted = doubted, None
+        if asked > believed + step:
+            moment, state = believed + step, [believed, min(asked, doubted or asked)]
+            note = (
+                f". The time has leapt since the last run, so this one counted from "
+                f"{to_iso(moment)}. A run in ten minutes or more removes the rest"
+            )
+        else:
+            moment, state, note = asked, [min(max(asked, believed), context.clock()), None], ""
+        before = moment - settings.keep
         with context.open_dataset(settings.rule, settings.dataset) as (dataset, its_context):
-            return dataset.expire(its_context, before, dry_run=settings.dry_run)
+            text = dataset.expire(its_context, before, dry_run=settings.dry_run)
+        return Result(text + note, saves={key: state})
