@@ -32,6 +32,10 @@ class Deadline:
         tick = self.clock.last_until(first, until, anchor)
         return Due(tick + self.after_tick, time_of_tick(self.clock, tick, anchor))
 
+    def next_after(self, now: int, anchor: int) -> int | None:
+        tick = self.clock.next_after(now - self.after_tick, anchor)
+        return None if tick is None else tick + self.after_tick
+
     def is_met(self, due: Due, completed: Iterable[Run], anchor: int) -> bool:
         """Whether one of these runs is the one that the deadline waits for.
 

@@ -19,6 +19,7 @@ class RunStatus(StrEnum):
     SKIPPED = "SKIPPED"
     ABORTED = "ABORTED"
     DROPPED = "DROPPED"
+    LATE = "LATE"
 
 
 class Attempt(Struct, frozen=True, gc=False, omit_defaults=True):
