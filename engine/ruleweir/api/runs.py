@@ -54,11 +54,14 @@ def add_runs(route: Router, engine: Engine) -> None:
         return await carried_out(engine, lambda: service.cancel(run), wait)
 
     @route("POST", "/rules/{name}/trigger", "admin", takes=Payload)
-    async def trigger_rule(name: Name, body: bytes, wait: Wait = PATIENCE) -> Receipt:
-        """Start a run at once, whatever the policies say."""
+    async def trigger_rule(
+        name: Name, body: bytes, logical_time: str = "", wait: Wait = PATIENCE
+    ) -> Receipt:
+        """Start a run at once, whatever the policies say, for a logical time or else for now."""
 
         def send() -> Receipt:
-            return service.trigger(name, parse_json(body, "payload") if body else UNSET)
+            payload = parse_json(body, "payload") if body else UNSET
+            return service.trigger(name, payload, logical_time=logical_time)
 
         return await carried_out(engine, send, wait)
 

@@ -10,12 +10,18 @@ from ruleweir.cli.options import AnyService, option, with_service
 group = CommandGroup(help="Tell Ruleweir what an outside program did.")
 
 _id_option = option("--id", default="", help="The same report with the same id counts once.")
+_for_option = option(
+    "--for", "logical_time", default="", metavar="TIME", help="The logical time.  [default: now]"
+)
+_zone_option = option("--timezone", default="", metavar="ZONE", help="The zone of that time.")
 
 
 @group.command()
 @click.argument("program")
 @click.argument("status", help="INITIALIZING, RUNNING, COMPLETED, FAILED or KILLED.")
 @_id_option
+@_for_option
+@_zone_option
 @option("--namespace", default="")
 @option("--application", default="")
 @option("--version", default="")
@@ -31,6 +37,8 @@ def status(service: AnyService, program_type: str, **fields: str) -> None:
 @click.argument("partition", help="Its name, such as day=2027-01-03.")
 @option("--path", default="", help="Where it can be read.")
 @_id_option
+@_for_option
+@_zone_option
 @option("--namespace", default="")
 @with_service
 def partition(service: AnyService, **fields: str) -> None:
@@ -38,6 +46,7 @@ def partition(service: AnyService, **fields: str) -> None:
     _send(service, kind="partition", **fields)
 
 
-def _send(service: AnyService, **report: str) -> None:
+def _send(service: AnyService, logical_time: str, **report: str) -> None:
+    report |= {"logicalTime": logical_time} if logical_time else {}
     fresh = service.report(json.dumps(report).encode())
     print("Recorded." if fresh else "This report was recorded before, and counts once.")

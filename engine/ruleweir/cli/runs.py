@@ -62,18 +62,34 @@ def history(
 @click.command()
 @rule_argument
 @option("--payload", default="", metavar="JSON|@FILE", help="A payload in place of the schedule's.")
+@option(
+    "--for",
+    "logical_time",
+    default="",
+    metavar="TIME",
+    help="The run's logical time. A date is that day's tick.",
+)
 @option("--wait", "then_wait", is_flag=True, help="Wait for the run to end.")
 @timeout_option
 @state_option
 @server_option
 @json_option
 def trigger(
-    rule: str, payload: str, then_wait: bool, timeout: str, state: Path, server: str, as_json: bool
+    rule: str,
+    payload: str,
+    logical_time: str,
+    then_wait: bool,
+    timeout: str,
+    state: Path,
+    server: str,
+    as_json: bool,
 ) -> None:
     """Run a rule at once, past its policies, and print the run's id. Its schedule does not move."""
     seconds = seconds_in(timeout)
     with service_at(state, server) as service:
-        receipt = service.trigger(rule, *([_payload(payload)] if payload else []))
+        receipt = service.trigger(
+            rule, *([_payload(payload)] if payload else []), logical_time=logical_time
+        )
         run_id = receipt.run
         _confirm(service, receipt)
         if then_wait:
@@ -84,7 +100,7 @@ def trigger(
 @click.command()
 @rule_argument
 @option("--from", "first", required=True, metavar="TIME", help="Included.")
-@option("--to", "last", required=True, metavar="TIME", help="Included.")
+@option("--to", "last", required=True, metavar="TIME", help="Included. A date is its whole day.")
 @option("--rerun", is_flag=True, help="Also the ticks that have a run.")
 @with_service
 def backfill(rule: str, first: str, last: str, rerun: bool, service: AnyService) -> None:

@@ -191,10 +191,14 @@ class Operations:
         return ask(RunView, "GET", "runs", run_id)
 
     @Operation
-    def trigger(self, name: str, payload: Any = UNSET) -> Steps[Receipt]:
+    def trigger(
+        self, name: str, payload: Any = UNSET, *, logical_time: datetime | str = ""
+    ) -> Steps[Receipt]:
         """Start a run at once, whatever the policies say. The receipt's `run` is its id."""
         body = None if payload is UNSET else encode(payload)
-        return ask(Receipt, "POST", "rules", name, "trigger", body=body)
+        return ask(
+            Receipt, "POST", "rules", name, "trigger", body=body, logical_time=_iso(logical_time)
+        )
 
     @Operation
     def backfill(

@@ -3,17 +3,38 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from msgspec.structs import replace
 
 from ruleweir.core.clock_steps import is_ahead
-from ruleweir.core.periods import time_of_events, time_of_tick, zone_of
+from ruleweir.core.joins import Joins, missing
+from ruleweir.core.lineage import Lineage
+from ruleweir.core.periods import read_in, time_of_events, time_of_tick
 from ruleweir.core.policies import Launch, LaunchContext, PassOver, Policy, Wait
 from ruleweir.core.spans import whole_spans
 from ruleweir.core.timetables.timetable import Once, Timetable
-from ruleweir.core.triggers import Leaf, Partitions, Trigger, is_met, leaves
-from ruleweir.model import Event, Run, RunInput, RunStatus, RunTime, TriggerState, to_datetime
+from ruleweir.core.triggers import (
+    Leaf,
+    Partitions,
+    Status,
+    Trigger,
+    is_met,
+    joined,
+    leaves,
+    match_of,
+)
+from ruleweir.language.fields import format_duration
+from ruleweir.model import (
+    Event,
+    Run,
+    RunInput,
+    RunStatus,
+    RunTime,
+    TriggerState,
+    to_datetime,
+)
 
 MISSED_AFTER = 60_000
 """A tick that the engine reaches later than this was missed, as if the engine had been down."""
@@ -34,10 +55,14 @@ class SchedulePlan:
     zone: str = ""
     """The schedule's own time zone, if it names one."""
 
-    def time_at(self, moment: int, anchor: int) -> RunTime:
-        """The time of a run that is asked for at any moment, which need not be a tick."""
-        clock = next((one for one in leaves(self.trigger) if isinstance(one, Timetable)), None)
-        return time_of_tick(clock, moment, anchor) if clock else RunTime.at(moment, self.zone)
+    @cached_property
+    def joins_events(self) -> bool:
+        return not all(isinstance(leaf, Timetable) for leaf in joined(self.trigger))
+
+    @cached_property
+    def hears_any_program(self) -> bool:
+        parts = leaves(self.trigger)
+        return any(isinstance(leaf, Status) and leaf.subject.is_any_program for leaf in parts)
 
 
 @dataclass
@@ -62,6 +87,7 @@ class Agenda:
         gathered: Iterable[Event],
         waiting: Iterable[Run],
         new_id: Callable[[], str],
+        lineage: Lineage,
     ) -> None:
         self.rule = rule
         self.trigger_state = trigger_state
@@ -69,7 +95,7 @@ class Agenda:
         """The events that the next run gets. The list is only appended to, or replaced."""
         self.waiting = deque(waiting)
         self.plan: SchedulePlan | None = None
-        self._new_id = new_id
+        self._new_id, self._lineage = new_id, lineage
         self._leaves: list[Leaf] = []
         self._clocks: list[tuple[int, Timetable]] = []
         self._decisions = Decisions()
@@ -112,12 +138,9 @@ class Agenda:
     def halt(self, reason: str, now: int) -> None:
         """Stop, and drop the waiting runs. Their partitions still count towards the next run."""
         state = self.trigger_state
-        if state.partly_met:
-            run = self._make("event", RunTime.at(state.tick or now), now, RunInput())
-            self._pass_over(run, RunStatus.DROPPED, f"{reason} before its trigger was met", now)
-            state.hits = [hits * (at in state.counting) for at, hits in enumerate(state.hits)]
-            state.partly_met, state.tick = False, None
-            self.gathered = _partitions(self.gathered)
+        if state.partly_met or state.joins:
+            self._drop_hits(f"{reason} before its trigger was met", now)
+        state.match = ""  # `_tend_joins` sorts the partitions that are left into spans again.
         while self.waiting:
             self._pass_over(self.waiting.popleft(), RunStatus.DROPPED, reason, now)
         self.plan, self._leaves, self._clocks, self._review_at = None, [], [], None
@@ -130,6 +153,7 @@ class Agenda:
     def tick(self, now: int, up_since: int) -> None:
         """Take the ticks that are due, up to the first that fires. `wake_at` tells if more are."""
         self._follow_clock_back(now)
+        self._tend_joins(now)
         for _ in range(_TICKS_AT_ONCE):
             if not (due := self._due()) or due[0][0] > now:
                 return
@@ -145,11 +169,17 @@ class Agenda:
 
     def hear(self, event: Event, now: int) -> None:
         self._follow_clock_back(now)
-        if event.at < self.trigger_state.hears_from:
+        if event.at < self.trigger_state.hears_from or not self.plan:
             return
+        self._tend_joins(now)
+        if event.local:
+            clock = self._lineage.origin(self.rule).clock
+            event = read_in(self.plan.zone or (clock.zone_name if clock else ""), event)
         hit, held = [], self.trigger_state.held
         for at, leaf in enumerate(self._leaves):
             if isinstance(leaf, Timetable) or not leaf.hears(event):
+                continue
+            if leaf.subject.is_any_program and self.rule in event.watchers:
                 continue
             if isinstance(leaf, Partitions) and leaf.complete:
                 held[at], spans = whole_spans(held.get(at, ()), event, leaf.complete, leaf.zone)
@@ -167,17 +197,14 @@ class Agenda:
         self.gathered.extend(events)
         self._fire_if_met("event", events[-1].at, now)
 
-    def trigger(
-        self, run_id: str, inputs: RunInput, now: int, plan: SchedulePlan | None = None
-    ) -> None:
+    def trigger(self, run_id: str, inputs: RunInput, time: RunTime, now: int) -> None:
         """Start a run at once, whatever the policies say. The schedule does not move."""
-        time = plan.time_at(now, self.trigger_state.anchor) if plan else RunTime.at(now)
         self._launch(self._make("manual", time, now, inputs, run_id), now)
 
     def backfill(self, ticks: Sequence[int], now: int) -> None:
-        if self.plan:
+        if self.plan and isinstance(clock := self.plan.trigger, Timetable):
             for tick in ticks:
-                time = self.plan.time_at(tick, self.trigger_state.anchor)
+                time = time_of_tick(clock, tick, self.trigger_state.anchor)
                 self._queue(self._make("backfill", time, now, self.plan.input), now)
 
     def backfill_partitions(self, groups: Iterable[Sequence[Event]], now: int) -> None:
@@ -233,7 +260,10 @@ class Agenda:
 
     @property
     def wake_at(self) -> int | None:
-        return min((at for at in (self.due_at, self._review_at) if at is not None), default=None)
+        return min(
+            (at for at in (self.due_at, self._review_at, self._expires_at) if at is not None),
+            default=None,
+        )
 
     @property
     def due_at(self) -> int | None:
@@ -334,16 +364,84 @@ class Agenda:
     def _fire_if_met(self, cause: str, at: int, now: int) -> bool:
         assert self.plan
         state = self.trigger_state
+        if state.match:
+            return self._fire_if_joined(cause, now)
         if not is_met(self.plan.trigger, iter(state.hits)):
             state.partly_met = True
+            waits = cause != "event" or self.gathered[-1].kind != "partition"
+            if waits and self.plan.joins_events and state.met_in_part_at is None:
+                state.met_in_part_at = now
             return False
         inputs = self.plan.input
         if self.gathered:
             inputs, self.gathered = replace(inputs, events=tuple(self.gathered)), []
         run = self._make(cause, self._time_of(state.tick, inputs.events), now, inputs)
-        state.hits, state.partly_met, state.tick = [0] * len(self._leaves), False, None
+        state.clear_hits()
         self._queue(replace(run, tick=self._unique(at)) if self._is_one_clock else run, now)
         return True
+
+    @property
+    def _joins(self) -> Joins:
+        return Joins(self.trigger_state, self._leaves, self.plan.zone if self.plan else "")
+
+    @property
+    def _expires_at(self) -> int | None:
+        """When the oldest join that is still open is dropped."""
+        since = self.trigger_state.waits_since
+        return None if since is None or not self.plan else since + self.plan.policy.timeout
+
+    def _fire_if_joined(self, cause: str, now: int) -> bool:
+        """Fire if the latest event or tick has met the trigger for its own day or hour."""
+        assert self.plan
+        span = self._joins.add(self.gathered[-1:] if cause == "event" else (), now)
+        join = self._joins.find(span, self.gathered, now)
+        if not is_met(self.plan.trigger, iter(join.hits)):
+            return False
+        del self.trigger_state.joins[span]
+        self.gathered, inputs = join.others, replace(self.plan.input, events=tuple(join.events))
+        self._queue(self._make(cause, self._time_of(join.tick, join.events), now, inputs), now)
+        return True
+
+    def _tend_joins(self, now: int) -> None:
+        """Take up the `match` that holds at present, and drop the joins that have timed out."""
+        plan, state = self.plan, self.trigger_state
+        if not (plan and plan.joins_events):
+            return
+        usual = "day" if self._lineage.origin(self.rule).is_daily else "any"
+        if (match := (match_of(plan.trigger) or usual).replace("any", "")) != state.match:
+            if state.joins:
+                self._drop_hits("the rules before it were changed before its trigger was met", now)
+            state.match = match
+            if match:
+                self._joins.add(self.gathered, now)
+        if (state.waits_since or 0) > now:  # The clock has gone back.
+            state.met_in_part_at = state.met_in_part_at and now
+            for opened in state.joins.values():
+                opened.since = min(opened.since, now)
+        while (expiry := self._expires_at) is not None and expiry <= now:
+            waited = f"after its timeout of {format_duration(plan.policy.timeout)}"
+            if not (span := next(iter(state.joins), "")):
+                self._drop_hits(f"{waited}, it lacked: {missing(self._leaves, state.hits)}", now)
+                continue
+            tick, hits, events, self.gathered = self._joins.find(span, self.gathered, now)
+            del state.joins[span]
+            reason = f"{waited}, {span} lacked: {missing(self._leaves, hits)}"
+            run = self._make("event", self._time_of(tick, events), now, RunInput())
+            self._pass_over(run, RunStatus.DROPPED, reason, now)
+
+    def _drop_hits(self, reason: str, now: int) -> None:
+        """Drop, on record, the statuses and ticks that wait for the rest of the trigger."""
+        state = self.trigger_state
+        if spans := list(state.joins):
+            reason += f" for {spans[0]}" + (f" and {len(spans) - 1} more" if spans[1:] else "")
+        time = RunTime.at(state.tick or now)
+        if self.gathered and not state.tick:
+            time = time_of_events(self.gathered)
+        self._pass_over(self._make("event", time, now, RunInput()), RunStatus.DROPPED, reason, now)
+        hits = [hits * (at in state.counting) for at, hits in enumerate(state.hits)]
+        state.clear_hits()
+        state.hits, state.joins, state.match = hits, {}, ""
+        self.gathered = _partitions(self.gathered)
 
     def _time_of(self, tick: int | None, events: Sequence[Event]) -> RunTime:
         """The time of a run that a tick, some events, or both have fired."""
@@ -360,7 +458,7 @@ class Agenda:
         clocks = [clock for _, clock in self._clocks]
         ticked = (one for one in clocks if one.next_after(tick - 1, state.anchor) == tick)
         time = time_of_tick(next(ticked, clocks[0]), tick, state.anchor)
-        return time._replace(zone=self.plan.zone or time.zone or zone_of(events))
+        return time._replace(zone=self.plan.zone or time.zone)
 
     @property
     def _is_one_clock(self) -> bool:
@@ -414,13 +512,17 @@ class Agenda:
                 run, status=status, reason=reason, open=False, finished_at=now, input=RunInput()
             )
         )
-        self.inherit(run)
+        self.inherit(run, now)
 
-    def inherit(self, run: Run) -> None:
+    def inherit(self, run: Run, now: int) -> None:
         """Hand the partitions of a run that did not act to the next one."""
         if not (partitions := _partitions(run.input.events)):
             return
-        if self.waiting:
+        if self.plan and self.trigger_state.match:
+            # They are for one day or hour, so only a later run for that one may have them.
+            self.gathered = partitions + self.gathered
+            self._joins.add(partitions, now)
+        elif self.waiting:
             later = self.waiting[0]
             events = {event.key: event for event in (*partitions, *later.input.events)}
             inputs = replace(later.input, events=tuple(events.values()))

@@ -44,7 +44,8 @@ class Status:
         )
 
     def describe(self) -> str:
-        return f'when "{self.subject.name}" is {listed(self.statuses, "or")}'
+        who = "any other program" if self.subject.is_any_program else f'"{self.subject.name}"'
+        return f"when {who} is {listed(self.statuses, 'or')}"
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,16 @@ class Combination:
 
     needs_all: bool
     parts: tuple["Trigger", ...]
+    match: str = ""
+    """As the rule writes it: "day", "hour" or "any". Empty leaves it to the members' schedules."""
 
     def describe(self) -> str:
         parts = (
             f"({part.describe()})" if isinstance(part, Combination) else part.describe()
             for part in self.parts
         )
-        return ("; and " if self.needs_all else "; or ").join(parts)
+        same = f", for the same {self.match}" if self.match in ("day", "hour") else ""
+        return ("; and " if self.needs_all else "; or ").join(parts) + same
 
 
 Leaf = Timetable | Partitions | Status | Absence
@@ -86,6 +90,27 @@ def leaves(trigger: Trigger) -> list[Leaf]:
     if isinstance(trigger, Combination):
         return [leaf for part in trigger.parts for leaf in leaves(part)]
     return [trigger]
+
+
+def joined(trigger: Trigger) -> list[Leaf]:
+    """Return the single triggers that lie inside an `all`, and so wait for others."""
+    if not isinstance(trigger, Combination):
+        return []
+    if trigger.needs_all and len(trigger.parts) > 1:
+        return leaves(trigger)
+    return [leaf for part in trigger.parts for leaf in joined(part)]
+
+
+def written_matches(trigger: Trigger) -> set[str]:
+    """Return each `match` that is written in a trigger or in its parts."""
+    if not isinstance(trigger, Combination):
+        return set()
+    return {trigger.match}.union(*map(written_matches, trigger.parts)) - {""}
+
+
+def match_of(trigger: Trigger) -> str:
+    """Return a valid trigger's one `match`, which holds for all of it. Empty if it has none."""
+    return min(written_matches(trigger), default="")
 
 
 def is_met(trigger: Trigger, counts: Iterator[int]) -> bool:

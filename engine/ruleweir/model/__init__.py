@@ -16,10 +16,12 @@ from ruleweir.model.changes import (
     StoredProgress,
 )
 from ruleweir.model.events import (
+    ANY_PROGRAM,
     NO_INPUT,
     PROGRAM_STATUSES,
     REPORTS,
     Event,
+    OpenJoin,
     ProgramScope,
     RunInput,
     RunTime,

@@ -10,6 +10,8 @@ from ruleweir.model.stamps import rule_key, to_iso
 PROGRAM_STATUSES = ("INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED", "LATE")
 REPORTS = ""
 """The key under which refused reports are dead letters. No rule can have it."""
+ANY_PROGRAM = ("status", "*")
+"""The topic of a trigger that hears the statuses of every rule and program."""
 
 
 class ProgramScope(NamedTuple):
@@ -31,9 +33,14 @@ class Subject(NamedTuple):
     def topic(self) -> tuple[str, str]:
         return self.kind, self.name
 
+    @property
+    def is_any_program(self) -> bool:
+        return self.topic == ANY_PROGRAM
+
     def covers(self, other: "Subject") -> bool:
         pairs = zip(self[2:], other[2:], strict=True)
-        return self.topic == other.topic and all(
+        is_named = self.topic == other.topic or (self.is_any_program and other.kind == "status")
+        return is_named and all(
             mine == "*" or mine.casefold() == theirs.casefold() for mine, theirs in pairs
         )
 
@@ -87,6 +94,10 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     timezone: str = ""
     timed: bool = False
     """Whether it is a time partition of one of our datasets, which a watermark follows."""
+    local: bool = False
+    """Whether its logical time was reported with no zone, and so is read in the listener's."""
+    watchers: tuple[str, ...] = ()
+    """The keys of the rules in its chain that hear any program. None of them hears this event."""
 
     @property
     def time(self) -> RunTime:
@@ -127,7 +138,8 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
         """Return the event as subscribers get it."""
         fields: dict[str, Any] = to_builtins(self)
         fields["at"] = to_iso(self.at)
-        fields.pop("timed", None)
+        for internal in ("timed", "local", "watchers"):
+            fields.pop(internal, None)
         for name in ("logicalTime", "periodStart", "periodEnd"):
             if name in fields:
                 fields[name] = to_iso(fields[name])
@@ -158,6 +170,14 @@ class RunInput(Struct, frozen=True, omit_defaults=True):
 NO_INPUT = RunInput()
 
 
+class OpenJoin(Struct, omit_defaults=True):
+    """A day or an hour for which part of an `all` trigger has fired."""
+
+    since: int
+    ticks: dict[int, int] = {}
+    """By leaf, the latest tick."""
+
+
 class TriggerState(Struct, omit_defaults=True):
     """The stored state of a rule's trigger. Each list has an entry for each of its leaves."""
 
@@ -183,6 +203,21 @@ class TriggerState(Struct, omit_defaults=True):
     """How often the schedule has followed the clock back."""
     rewound_from: int = 0
     """The last tick before it last did so."""
+    match: str = ""
+    """The "day" or "hour" by which `joins` are kept apart. If empty, `hits` is used instead."""
+    joins: dict[str, OpenJoin] = {}
+    """By the name of the day or hour, in the order of their opening."""
+    met_in_part_at: int | None = None
+    """Since when `hits` has held a status or a tick that waits for the rest of an `all`."""
+
+    @property
+    def waits_since(self) -> int | None:
+        """When the oldest join that is still open began."""
+        return next(iter(self.joins.values())).since if self.joins else self.met_in_part_at
+
+    def clear_hits(self) -> None:
+        self.hits, self.partly_met = [0] * len(self.hits), False
+        self.tick = self.met_in_part_at = None
 
     def encoded(self) -> str:
         return json.encode(self).decode()

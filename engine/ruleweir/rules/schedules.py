@@ -59,7 +59,9 @@ class Triggered(RuleModel):
     max_catch_up: Annotated[Count, Field(le=MOST_WAITING // 2)] = 1000
     constraints: Annotated[tuple[Constraint, ...], OneOrMore] = ()
     timeout: PositiveDuration = Field(
-        86_400_000, description="A run that still waits on its constraints after this is dropped."
+        86_400_000,
+        description="A run that still waits on its constraints after this is dropped, and so is an "
+        '"all" trigger that is still only partly met.',
     )
     deadline: WrittenDeadline | None = Field(
         None,

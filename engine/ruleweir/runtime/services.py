@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ruleweir.core.lineage import Lineage
 from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import Change, Event, RunIds, Worker
 from ruleweir.model.ports import Broker, Clock, Store
@@ -48,6 +49,7 @@ class Services:
     preparing: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE))
     crashed: asyncio.Event = field(default_factory=asyncio.Event)
     crash: BaseException | None = None
+    lineage: Lineage = field(default_factory=Lineage)
     _new_runs: Counter[str] = field(default_factory=Counter)
     dead_letter_changes: Counter[str] = field(default_factory=Counter)
     """By rule, how many of this process's commits have added or removed dead letters."""

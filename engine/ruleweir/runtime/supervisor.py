@@ -166,6 +166,7 @@ class Supervisor:
             self._refused.add(stored, rule)
             return
         self._refused.discard(key)
+        services.lineage.note(stored, rule.plan.trigger if rule.plan else None)
         shards = self._live.setdefault(key, [])
         for live in shards:
             live.update(stored, rule)

@@ -50,6 +50,17 @@ def _stage_view(stage: Stage) -> StageView:
     return StageView(stage.type, stage.state, stage.text, stage.seconds, urls)
 
 
+def _checked_time(written: str) -> str:
+    """The engine reads it, since that knows the zone of the rule and of those before it."""
+    from ruleweir.language.fields import parse_time
+
+    try:
+        parse_time(written)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    return written
+
+
 class RunService(ServiceBase):
     def history(
         self,
@@ -111,13 +122,15 @@ class RunService(ServiceBase):
         command = Command(run.rule, "retry", {"run": run.id}, run.node, run.shard)
         return Receipt(self.store.send([command]), run=run.id)
 
-    def trigger(self, name: str, payload: Any = UNSET) -> Receipt:
+    def trigger(self, name: str, payload: Any = UNSET, *, logical_time: str = "") -> Receipt:
         """Start a run at once, whatever the policies say. The schedule does not move."""
         snapshot = self._find(name)
         self._require(snapshot, "Running", "Paused", "Stopped", to="be triggered")
         promised = (command.arguments.get("run", "") for command in self.store.commands())
         run_id = RunIds(max([*promised, self.store.newest_run_id()])).new(self.clock())
         arguments = {"run": run_id} | ({} if payload is UNSET else {"payload": payload})
+        if logical_time:
+            arguments["for"] = _checked_time(logical_time)
         return Receipt(
             self.store.send([Command(snapshot.rule.key, "trigger", arguments)]), run=run_id
         )

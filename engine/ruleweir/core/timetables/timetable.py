@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from xxhash import xxh3_64_intdigest
 
 from ruleweir.core.timetables import words
+from ruleweir.core.timetables.wall_clock import DAY, WallClock
 from ruleweir.model import to_datetime, to_millis
 
 
@@ -61,7 +62,7 @@ class Timetable:
     jitter: int = 0
 
     def next_after(self, after: int, created: int) -> int | None:
-        anchor = created if self.start is None else self.start
+        anchor = self.anchor(created)
         after = after if self.start is None else max(after, self.start - 1)
         end = _END_OF_TIME if self.end is None else self.end
         while after < end and (tick := self.ticks.next_after(after, anchor)) is not None:
@@ -80,19 +81,32 @@ class Timetable:
         while (tick := self.next_after(moment, created)) is not None:
             yield (moment := tick)
 
+    def anchor(self, created: int) -> int:
+        """The moment from which its periods are counted."""
+        return created if self.start is None else self.start
+
+    def unbounded(self) -> "Timetable":
+        return self if self.start is self.end is None else replace(self, start=None, end=None)
+
     def before(self, moment: int, created: int) -> int:
         """The last tick before a moment, were there no start or end. With none, the moment."""
-        anchor = created if self.start is None else self.start
+        anchor = self.anchor(created)
         if isinstance(self.ticks, Every) and not self.excluded:
             return self.ticks.next_after(moment - 1, anchor) - self.ticks.period
-        clock = self if self.start is self.end is None else replace(self, start=None, end=None)
-        reach = 1000
+        clock, reach = self.unbounded(), 1000
         while reach < _FURTHEST_BACK:
             tick = clock.next_after(max(moment - reach - 1, -1), anchor)
             if tick is not None and tick < moment:
                 return clock.last_until(tick, moment - 1, anchor)
             reach *= 8
         return moment
+
+    @property
+    def is_at_most_daily(self) -> bool:
+        if isinstance(self.ticks, WallClock):
+            times = self.ticks.pattern
+            return times.second_from((times.second_from(0) or 0) + 1) is None
+        return not isinstance(self.ticks, Every) or self.ticks.period >= DAY * 1000
 
     @property
     def zone_name(self) -> str:

@@ -28,7 +28,7 @@ class Announcer:
 
     def statuses(self, run: Run, *statuses: str) -> list[Event]:
         services, rule, about = self.services, self.current.rule, self._about(run)
-        time = run.time
+        time, watchers = run.time, self._watchers(run)
         return [
             Event(
                 "status",
@@ -48,6 +48,7 @@ class Announcer:
                 reason=run.reason,
                 about=about,
                 formerly=rule.former_names,
+                watchers=watchers,
             )
             for status in statuses
         ]
@@ -72,10 +73,19 @@ class Announcer:
                 timezone=time.zone,
                 about=about,
                 formerly=rule.former_names,
+                watchers=self._watchers(run),
             )
             for partition in partitions
             for time in [_time_of(partition, run)]
         ]
+
+    def _watchers(self, run: Run) -> tuple[str, ...]:
+        """The rules in a run's chain that hear any program. Hearing it would make them loop."""
+        rule = self.current.rule
+        own = (rule.key,) if rule.plan and rule.plan.hears_any_program else ()
+        if not run.input.events:
+            return own
+        return tuple(sorted({*own}.union(*(event.watchers for event in run.input.events))))
 
     def _about(self, run: Run) -> dict[str, Any]:
         about, hops = self.current.rule.about, self.hops_of(run)

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Collection, Iterable
 
-from ruleweir.model import Change, Event, LeasedState, Subject
+from ruleweir.model import ANY_PROGRAM, Change, Event, LeasedState, Subject
 from ruleweir.runtime.scheduling.schedule import Schedule
 from ruleweir.runtime.scheduling.scheduler import Scheduler
 from ruleweir.runtime.services import Services
@@ -36,9 +36,10 @@ class Listeners:
             self._by_topic[topic].add(schedule)
 
     def of(self, event: Event) -> Collection[Schedule]:
-        if not event.formerly:
+        if not (event.formerly or self._by_topic.get(ANY_PROGRAM)):
             return self._by_topic.get(event.subject.topic, ())
-        return {one: None for each in event.subjects for one in self._by_topic.get(each.topic, ())}
+        topics = [each.topic for each in event.subjects] + [ANY_PROGRAM] * (event.kind == "status")
+        return {one: None for topic in topics for one in self._by_topic.get(topic, ())}
 
     def on_events(self, events: list[Event]) -> None:
         self.any_recorded.set()

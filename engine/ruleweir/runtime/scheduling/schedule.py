@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from ruleweir import log
 from ruleweir.core.agenda import Agenda
+from ruleweir.core.periods import time_asked
 from ruleweir.core.placement import nodes_with
+from ruleweir.core.triggers import leaves
+from ruleweir.language.fields import is_whole_day, parse_time
 from ruleweir.model import (
     NO_INPUT,
     Change,
@@ -18,8 +21,10 @@ from ruleweir.model import (
     Lifecycle,
     Run,
     RunStatus,
+    RunTime,
     ShardId,
     StoredRule,
+    to_datetime,
 )
 from ruleweir.rules.rule import Rule
 from ruleweir.runtime.batching.shard_spool import ShardSpool
@@ -46,7 +51,12 @@ class Schedule:
     ) -> None:
         waiting = [run for run in lease.open_runs if run.status is RunStatus.WAITING]
         self.agenda = agenda = Agenda(
-            current.rule.key, lease.trigger_state, lease.gathered, waiting, services.new_id
+            current.rule.key,
+            lease.trigger_state,
+            lease.gathered,
+            waiting,
+            services.new_id,
+            services.lineage,
         )
         self.heard = lease.heard or 0
         """The number of the last event that it has had, as far as the store is told."""
@@ -77,12 +87,23 @@ class Schedule:
             given = rule.plan.input if rule.plan else NO_INPUT
             if "payload" in arguments:
                 given = replace(given, payload=arguments["payload"])
-            self.agenda.trigger(arguments["run"], given, now, rule.plan)
+            time = self._time_asked(arguments.get("for"), rule, now)
+            self.agenda.trigger(arguments["run"], given, time, now)
         elif command.kind == "backfill" and "partitions" in arguments:
             groups = msgspec.convert(arguments["partitions"], list[list[Event]])
             self.agenda.backfill_partitions(groups, now)
         elif command.kind == "backfill":
             self.agenda.backfill(arguments["ticks"], now)
+
+    def _time_asked(self, written: str | None, rule: Rule, now: int) -> RunTime:
+        """The time of a run that is triggered by hand, by the clock that its rule goes back to."""
+        _, clock, anchor = self._services.lineage.origin(self.agenda.rule)
+        zone = rule.plan.zone if rule.plan else ""
+        if rule.plan and clock in leaves(rule.plan.trigger):
+            anchor = self.agenda.trigger_state.anchor
+        if written is None:
+            return time_asked(to_datetime(now), clock, anchor, zone)
+        return time_asked(parse_time(written), clock, anchor, zone, whole_day=is_whole_day(written))
 
     def cancel(self, run_id: str) -> bool:
         """False unless the run was waiting."""
@@ -114,7 +135,7 @@ class Schedule:
         agenda, launches = self.agenda, []
         if self.ready and agenda.waiting and agenda.review(now, self._runner.order.running()):
             for run in self._runner.replace_all():
-                agenda.inherit(run)
+                agenda.inherit(run, now)
         decisions = agenda.take_decisions()
         for runs, into in ((decisions.made, change.new_runs), (decisions.changed, change.runs)):
             for run in runs.values():
