@@ -4,7 +4,7 @@ import os
 import select
 import shutil
 import subprocess
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -139,7 +139,8 @@ class CommandAction(Action[CommandSettings]):
                 "Check the command and its directory."
             ) from None
         try:
-            tail = _tail(group.process, context)
+            with context.open_log() as write:
+                tail = _tail(group.process, context, write)
         finally:
             group.end()
         if not (code := group.process.returncode):
@@ -161,15 +162,19 @@ class CommandAction(Action[CommandSettings]):
         return arguments
 
 
-def _tail(process: subprocess.Popen[bytes], context: Context) -> str:
-    """The end of the output, once the process exits, even if a child still holds the pipe."""
+def _tail(
+    process: subprocess.Popen[bytes], context: Context, write: Callable[[bytes], None]
+) -> str:
+    """Log the output, and return its end once the process exits, even if a child holds the pipe."""
     assert process.stdout
     output, watch = b"", select.poll()
     watch.register(process.stdout, select.POLLIN)
     while not context.cancelled.is_set():
         ended = process.poll() is not None
         data = os.read(process.stdout.fileno(), 2**20) if watch.poll(0 if ended else 50) else None
-        output = (output + (data or b""))[-_KEPT_BYTES:]
+        if data:
+            write(data)
+            output = (output + data)[-_KEPT_BYTES:]
         if ended:
             # Masked before it is cut, since half of a secret would not be recognised.
             return mask(output.decode(errors="replace")).strip()[-_TAIL_CHARACTERS:]

@@ -20,10 +20,20 @@ def time_window(interval, unit="seconds", **keys):
     return {"trigger": "periodic", "window": "time", "interval": interval, "unit": unit, **keys}
 
 
+def retrying_quickly(action):
+    """By default the retries after a fault take a minute, which no test should wait for."""
+    return {"retryDelay": "250ms"} | action if isinstance(action, dict) else action
+
+
 def rule(name, *actions, schedule=None, **keys):
     """Publish to it with the exchange "tests" and its name as the key."""
     made = {"RuleName": name, "input": {"type": "Direct", "exchange": "tests", "topic": name}}
-    return made | {"actions": list(actions)} | ({"schedule": schedule} if schedule else {}) | keys
+    return (
+        made
+        | {"actions": list(map(retrying_quickly, actions))}
+        | ({"schedule": schedule} if schedule else {})
+        | keys
+    )
 
 
 def numbered(start, stop):

@@ -12,6 +12,7 @@ from ruleweir.app import Settings, running
 from ruleweir.model import Change, to_millis
 from ruleweir.rules.files import load_document
 from ruleweir.service import Service
+from tests.support.rules import retrying_quickly
 
 START = to_millis(datetime(2027, 3, 1, 12, tzinfo=UTC))
 
@@ -56,7 +57,8 @@ class Simulation:
         await self.until(self.engine.services.broker.exhausted.is_set)
 
     async def apply(self, schedule, *actions, name="r", **keys):
-        document = {"RuleName": name, "schedule": schedule, "actions": list(actions), **keys}
+        actions = list(map(retrying_quickly, actions))
+        document = {"RuleName": name, "schedule": schedule, "actions": actions, **keys}
         (applied,) = self.service.apply(load_document(document, "test"))
         await self.taken_up(name)
         return applied

@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple, NoReturn, Protocol
@@ -98,6 +98,10 @@ def _no_datasets(rule: str, dataset: str) -> NoReturn:
     raise NeedsAttention("there are no other rules outside the engine")
 
 
+def _no_log() -> AbstractContextManager[Callable[[bytes], None]]:
+    return nullcontext(lambda _: None)
+
+
 class Context(msgspec.Struct, frozen=True):
     """What an action knows of the run that calls it."""
 
@@ -150,6 +154,9 @@ class Context(msgspec.Struct, frozen=True):
     were ever read together with one of them."""
     sources_read_at: int = 0
     """When those were read, in epoch milliseconds. Rows from an earlier reading are out of date."""
+
+    open_log: Callable[[], AbstractContextManager[Callable[[bytes], None]]] = _no_log
+    """`with context.open_log() as write` adds one program's output to `ruleweir logs`."""
 
     @property
     def period_start(self) -> datetime:

@@ -83,11 +83,13 @@ class ScheduleBuilder(Generic[R]):
         /,
         *,
         retries: int | None = None,
+        retry_delay: Duration = "",
         timeout: Duration = "",
         **parameters: Any,
     ) -> Self:
         """Stages run in the order that they are added."""
         stage = {"type": action, "parameter": parameters, "retries": retries}
+        stage["retryDelay"] = _duration_text(retry_delay) or None
         stage["timeout"] = _duration_text(timeout) or None
         self._rule["actions"].append({k: v for k, v in stage.items() if v is not None})
         return self

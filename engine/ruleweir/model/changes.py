@@ -9,7 +9,7 @@ from ruleweir.model.events import Event, TriggerState
 from ruleweir.model.letters import DeadLetter
 from ruleweir.model.messages import Position
 from ruleweir.model.nodes import Gauge, WorkerStatus
-from ruleweir.model.runs import Run
+from ruleweir.model.runs import LogChunk, Run
 
 
 class Counters(Struct, frozen=True):
@@ -61,7 +61,7 @@ class Command(Struct, frozen=True):
     """A request to the engine. It waits in the store, so it outlives a restart."""
 
     rule: str
-    kind: Literal["flush", "retry", "trigger", "backfill", "cancel", "replay", "tail"]
+    kind: Literal["flush", "retry", "trigger", "backfill", "cancel", "replay", "failover", "tail"]
     arguments: dict[str, Any] = {}
     node: str = ""
     shard: int = 0
@@ -74,6 +74,7 @@ class Change(Struct):
 
     new_runs: list[Run] = []
     runs: list[Run] = []
+    logs: list[LogChunk] = []
     progress: list[Counters] = []
     dead_letters: list[Iterable[DeadLetter]] = []
     """There may be millions, so each iterable is read lazily, and must allow several passes."""

@@ -239,6 +239,9 @@ class Store(SharedState, Protocol):
     ) -> None:
         """Of each rule's ended runs keep those from the id `before` on, within the two counts."""
 
+    def forget_logs(self, most_bytes: int) -> None:
+        """Delete the oldest logs of each rule that has more than this."""
+
     def forget_events(self, before: int) -> int:
         """Returns how many groups of events were too old and had never been published."""
 

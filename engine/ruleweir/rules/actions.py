@@ -96,6 +96,9 @@ class ActionSpec(RuleModel):
     given_retries: Whole | None = Field(
         None, alias="retries", description="Further attempts after a fault, before the run fails."
     )
+    retry_delay: PositiveDuration | None = Field(
+        None, description="The wait before the first retry. It doubles each time."
+    )
     timeout: PositiveDuration | None = Field(None, description="The longest that one attempt runs.")
 
     _base: str = ""
@@ -190,8 +193,9 @@ class ActionSpec(RuleModel):
     def stored(self) -> dict[str, Any]:
         """Return what `restored` needs to build this action again. It holds no resolved secret."""
         text = self.model_dump(include={"type", "parameter"}) | {"retries": self.retries}
+        durations = {"timeout": self.timeout, "retryDelay": self.retry_delay}
         return {
-            "text": text | {"timeout": self.timeout and f"{self.timeout}ms"},
+            "text": text | {key: millis and f"{millis}ms" for key, millis in durations.items()},
             "base": self._base,
         }
 

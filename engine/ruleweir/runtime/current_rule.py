@@ -2,6 +2,7 @@
 
 import asyncio
 
+from ruleweir.core.policies import Policy
 from ruleweir.rules.rule import Rule
 
 
@@ -15,6 +16,11 @@ class CurrentRule:
         """How many shards the rule has on each node."""
         self.edited = asyncio.Event()
         """Set when this version is replaced. Each version has an event of its own."""
+
+    @property
+    def outage_timeout(self) -> int:
+        """How long a run without messages, or a `failover` action, waits for an outage to end."""
+        return self.rule.plan.policy.timeout if self.rule.plan else Policy.timeout
 
     def replace(self, rule: Rule) -> None:
         self.edited.set()

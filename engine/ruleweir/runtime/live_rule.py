@@ -121,6 +121,8 @@ class LiveRule:
         reads = self._intake and self._intake.subscription.consume
         if self._rule.has_one_reader and (reads or (self._input and self._input.batcher.is_busy)):
             return False
+        if self._runner.failover.is_waiting:
+            return False
         if self._commands or not self._schedule.ready or not self._runner.order.disown():
             return False
         self._schedule.hand_over(change)
@@ -274,6 +276,8 @@ class LiveRule:
                 return await self._spool.replays.replay(admission, command, wake)
             case "tail" if self._input:
                 return await self._input.admission.tail.show(command)
+            case "failover":
+                return self._runner.failover.resume(command)
             case "retry":
                 return await self._runner.retry(change, arguments.get("run"))
             case "cancel" if not (self._schedule and self._schedule.cancel(arguments["run"])):

@@ -54,7 +54,7 @@ def test_an_unroutable_or_refused_message_fails_its_own_run_only(engine, rabbit,
         "full": publish(f"{name}-full", "", retries=0),
     }
     for kind, action in actions.items():
-        engine.put({"RuleName": kind, "schedule": ON_JOB, "actions": [action]})
+        engine.put({"RuleName": kind, "schedule": ON_JOB | {"timeout": "1s"}, "actions": [action]})
     engine.start()
     assert engine.cli("report", "status", "job", "completed").stdout == "Recorded.\n"
     ended = {

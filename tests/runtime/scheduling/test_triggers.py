@@ -88,7 +88,7 @@ async def test_a_rule_hears_nothing_from_before_it_was_made(sim):
 
 async def test_a_failed_rule_runs_its_failover_and_fires_another(sim, probe, tmp_path):
     alarm = Probe(tmp_path / "alarm")
-    probe.mode("outage")
+    probe.mode("fault")
     await sim.apply(
         {"trigger": "every", "every": 10},
         probe.action("db", retries=1),
@@ -101,7 +101,7 @@ async def test_a_failed_rule_runs_its_failover_and_fires_another(sim, probe, tmp
     await sim.expect("10 COMPLETED", name="next")
     assert (len(probe.calls), failed.open, failed.failover) == (2, False, ("ProbeAction: saw 0",))
     failover, follower = alarm.calls
-    assert failover["failure"] == "ProbeAction: db is down"
+    assert failover["failure"] == "ProbeAction: db refuses"
     assert (
         follower["events"][0].items()
         >= {"run": failed.id, "owner": "data-team", "status": "FAILED"}.items()

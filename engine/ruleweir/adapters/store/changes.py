@@ -10,7 +10,7 @@ import msgspec
 
 from ruleweir.adapters.store.connection import Connection, Row
 from ruleweir.language.secrets import mask
-from ruleweir.model import COUNTERS, NO_INPUT, Change, Counters, DeadLetter, Event, Run
+from ruleweir.model import COUNTERS, NO_INPUT, Change, Counters, DeadLetter, Event, LogChunk, Run
 
 INDEXED_LETTERS = 500
 _DEAD_LETTER_BYTES = 4 * 2**20
@@ -60,6 +60,8 @@ _ADD_PROGRESS = _upsert(
     ", ".join(COUNTERS),
     ", ".join(f"{name} = progress.{name} + excluded.{name}" for name in COUNTERS),
 )
+_ADD_LOGS = "INSERT INTO run_logs (run, rule, size, attempt, text) VALUES {}"
+_ADD_LINKS = "INSERT INTO run_links (run, upstream) VALUES {} ON CONFLICT DO NOTHING"
 _ADD_COMMANDS = "INSERT INTO commands (request, node, record) VALUES {}"
 _RELEASE = "UPDATE agendas SET holder = NULL WHERE rule IN (VALUES {})"
 # A repeated report counts once.
@@ -90,6 +92,8 @@ def write(connection: Connection, changes: Sequence[Change], node: str, worker: 
         put(_PUT_RUNS, list(map(_run_row, runs.values())))
     if whole.new_runs or whole.inputs:
         _write_inputs(connection, whole.new_runs, whole.inputs)
+    if whole.logs:
+        put(_ADD_LOGS, list(map(_log_row, whole.logs)))
     if whole.events:
         add_events(connection, whole.events)
     if gathered := whole.gathered.items():
@@ -130,6 +134,13 @@ def _write_inputs(connection: Connection, new: list[Run], changed: list[Run]) ->
     inputs = {run.id: run.input for run in (*new, *changed)}
     kept = [(id_, encode(one)) for id_, one in inputs.items() if one != NO_INPUT]
     connection.run_many(_PUT_INPUTS, kept)
+    links = {
+        (id_, event.run)
+        for id_, one in inputs.items()
+        for event in one.events
+        if event.run and not event.reported
+    }
+    connection.run_many(_ADD_LINKS, list(links))
     emptied = [(run.id,) for run in changed if inputs[run.id] == NO_INPUT]
     connection.run_many(_DROP_INPUTS, emptied)
 
@@ -175,6 +186,10 @@ def _run_row(run: Run) -> Row:
     # A payload may be large, so it has a table of its own and is not written at each step.
     record = encode(msgspec.structs.replace(run, input=NO_INPUT))
     return run.id, run.rule, run.logical_time, run.tick, str(run.status), run.open, record
+
+
+def _log_row(chunk: LogChunk) -> Row:
+    return chunk.run, chunk.rule, len(chunk.text.encode()), encode(chunk.attempt), chunk.text
 
 
 def _add_progress(connection: Connection, additions: Iterable[Counters], node: str) -> None:

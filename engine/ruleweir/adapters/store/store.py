@@ -18,6 +18,7 @@ from ruleweir.adapters.store.events import EventQueries
 from ruleweir.adapters.store.identities import IdentityQueries
 from ruleweir.adapters.store.journal import Journal
 from ruleweir.adapters.store.letters import LetterQueries
+from ruleweir.adapters.store.logs import LogQueries
 from ruleweir.adapters.store.nodes import NodeQueries
 from ruleweir.adapters.store.notices import NoticeQueries
 from ruleweir.adapters.store.rules import RuleQueries
@@ -54,6 +55,7 @@ class SqlStore(
     RunQueries,
     EventQueries,
     LetterQueries,
+    LogQueries,
     SharedStateQueries,
     NodeQueries,
     IdentityQueries,

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from ruleweir import log
 from ruleweir.action import Failure, Result, TwoPhaseAction
-from ruleweir.core.retries import Attempts, GiveUp, Retry
+from ruleweir.core.retries import Attempts, GiveUp, Retry, next_attempt, with_failure
 from ruleweir.core.run_order import RunOrder
 from ruleweir.core.stages import likeness, owed, with_numbers
-from ruleweir.errors import NeedsAttention, RuleweirError, describe
+from ruleweir.errors import NeedsAttention, RuleweirError, Unavailable, describe
+from ruleweir.language.fields import format_duration
 from ruleweir.language.secrets import mask
-from ruleweir.model import Change, Counters, Run, RunStatus
+from ruleweir.model import Attempt, Change, Counters, Run, RunStatus
 from ruleweir.records.transform.base import Runaway
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.files import faults_of
@@ -22,13 +23,16 @@ from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.attempt import shorten
-from ruleweir.runtime.runs.failover import fail_over
+from ruleweir.runtime.runs.attempt_log import LONGEST_LOG, AttemptLog
+from ruleweir.runtime.runs.failover import Failover
 from ruleweir.runtime.runs.replayed import replayed_for
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.step import Step, perform, untaken
 from ruleweir.runtime.runs.transforming import Transforming
 from ruleweir.runtime.runs.transitions import Transition, Transitions
 from ruleweir.runtime.services import Services, pause
+
+_LONGEST_LOG_OF_A_RUN = 8 * LONGEST_LOG
 
 
 class Execution:
@@ -41,6 +45,7 @@ class Execution:
         health: Health,
         shard: ShardSpool,
         actions: RuleActions,
+        failover: Failover,
         transitions: Transitions,
         order: RunOrder,
         run: Run,
@@ -50,10 +55,13 @@ class Execution:
         self.admitted = asyncio.Event()
         """Set when the run's order lets it act. Until then it may only prepare."""
         self._services, self._current, self._health = services, current, health
-        self._shard, self._actions = shard, actions
+        self._shard, self._actions, self._failover = shard, actions, failover
         self._transitions, self._order, self._id = transitions, order, run.id
         self._repeated = resumed
         self._attempts = Attempts()
+        self._attempt: Attempt | None = None
+        """The attempt in progress, once its action has been called."""
+        self._log_room = _LONGEST_LOG_OF_A_RUN
         self._lanes_done: dict[str, dict[str, Result]] = {}
         """By the action's digest, since an edit may put another action in a failed one's place."""
         self._replayed: Mapping[bytes, Sequence[int]] | None = None
@@ -107,7 +115,7 @@ class Execution:
     async def _advance(self) -> Transition | None:
         if self._ending:
             return self._transitions.ended(self.run, self._ending)
-        edited, spec = self._current.edited, None
+        edited, step, self._attempt = self._current.edited, None, None
         self._interruptible = asyncio.current_task()
         try:
             if not self._is_settled and (settled := await self._settle()):
@@ -116,12 +124,11 @@ class Execution:
                 self._replayed = await self._shard.replays.numbers_in(self._shard.spool, self.run)
             if (step := self._next_step()) is None:
                 return self._transitions.finished(self.run, Change())
-            spec = step.spec
             return await self._step(step, edited)
         except Exception as error:
             self._release()
             self._interruptible = asyncio.current_task()
-            return None if self._ending else await self._after_failure(spec, error, edited)
+            return None if self._ending else await self._after_failure(step, error, edited)
 
     async def _settle(self) -> Transition | None:
         """Leave out the messages of which another node has claimed a copy."""
@@ -179,18 +186,25 @@ class Execution:
             )
             self._interruptible = None if prepared else self._interruptible
             began, lanes_done = time.perf_counter(), self._lanes_done.setdefault(spec.digest, {})
-            answer = await perform(
-                self._services,
-                self._current.rule,
-                self._shard.spool,
-                self.run,
-                spec,
-                action,
-                context,
-                lanes_done,
-                replayed,
-                self._transforming,
-            )
+            self._attempt = attempt = self._next_attempt(step)
+            output = AttemptLog(self._services, self.run, attempt, min(self._log_room, LONGEST_LOG))
+            context = replace(context, open_log=output.open)
+            try:
+                answer = await perform(
+                    self._services,
+                    self._current.rule,
+                    self._shard.spool,
+                    self.run,
+                    spec,
+                    action,
+                    context,
+                    lanes_done,
+                    replayed,
+                    self._transforming,
+                )
+            finally:
+                output.close()
+                self._log_room -= output.kept
         left, rule = 0, self._current.rule
         if isinstance(answer, Result) and step.at == len(rule.actions) - 1:
             left = await untaken(self._services, rule, self._shard.spool, self.run, answer)
@@ -199,7 +213,7 @@ class Execution:
         if not self._order.failing:
             self._health.clear("action")
         seconds = round(time.perf_counter() - began + (prepared.seconds if prepared else 0), 4)
-        return self._transitions.answered(self.run, step, answer, seconds, left)
+        return self._transitions.answered(self.run, step, answer, attempt, seconds, left)
 
     async def _record(self, run: Run, change: Change) -> None:
         change.runs.append(run)
@@ -212,33 +226,45 @@ class Execution:
         if run.finished_at is not None:
             self._transitions.log_end(run, run.finished_at)
 
+    def _next_attempt(self, step: Step | None) -> Attempt:
+        action, at = (step.spec.type, step.at) if step else ("", None)
+        position = len(self.run.stages) - bool(self.run.prepared) if at is None else at
+        return next_attempt(self.run, action, position, self._services.clock())
+
     async def _after_failure(
-        self, spec: ActionSpec | None, error: Exception, edited: asyncio.Event
+        self, step: Step | None, error: Exception, edited: asyncio.Event
     ) -> Transition | None:
-        run = self.run
+        spec, rule = step.spec if step else None, self._current.rule
         reason = shorten(mask(f"{spec.type}: {describe(error)}" if spec else describe(error)))
         if not isinstance(error, RuleweirError) and not self._attempts.failures:
-            log.error("action.crashed", rule=self._current.rule.name, run=run.id, cause=error)
-        self._repeated = True
-        self._order.failing.add(run.id)
+            log.error("action.crashed", rule=rule.name, run=self._id, cause=error)
+        self._repeated, now = True, self._services.clock()
+        self._order.failing.add(self._id)
         self._health.report("action", reason)
-        self._services.commit(Change(progress=[Counters(run.rule, failures=1)]))
+        attempt, is_outage = (
+            self._attempt or self._next_attempt(step),
+            isinstance(error, Unavailable),
+        )
+        run = with_failure(self.run, attempt, reason, now, is_outage=is_outage)
+        self._order.started[run.id] = run
+        self._services.commit(Change(runs=[run], progress=[Counters(run.rule, failures=1)]))
+        timeout = self._current.outage_timeout
+        # A batch waits without limit, since later batches would only meet the same outage.
+        patience = None if run.messages else (run.outage_since or now) + timeout - now
         retries = spec.retries if spec and not isinstance(error, Runaway) else 0
-        match self._attempts.failed(error, retries=retries, has_batch=run.messages > 0):
+        delay = spec.retry_delay if spec else None
+        match self._attempts.failed(error, retries=retries, delay=delay, patience=patience):
             case Retry(seconds):
                 await pause(edited, seconds)
             case GiveUp() if not edited.is_set():
+                if is_outage:
+                    reason += f" (it lasted past the timeout of {format_duration(timeout)})"
                 # Failover comes first, so that a crash repeats it instead of losing it.
-                said = await fail_over(
-                    self._services,
-                    self._current.rule,
-                    self._actions,
-                    run,
-                    Failure(spec.type if spec else "", reason),
-                )
+                change = Change()
+                said = await self._failover.perform(run, Failure(attempt.action, reason), change)
                 if not edited.is_set():
                     run = replace(run, status=RunStatus.FAILED, reason=reason, failover=said)
-                    return self._transitions.closed(run, Change())
+                    return self._transitions.closed(run, change)
         if edited.is_set():
             self._attempts = Attempts()
         return None

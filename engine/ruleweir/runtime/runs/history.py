@@ -13,6 +13,7 @@ _EVERY_SECONDS = 60
 _FULL_PASS_MS = 6 * 3_600_000
 _BUSY_RUNS = 1000
 _ALWAYS_KEPT = 10
+_LOG_BYTES_OF_A_RULE = 256 * 2**20
 EVENTS_KEPT_MS = 7 * 86_400_000
 """How long a report's id is remembered, and how long an event waits for the broker."""
 
@@ -41,6 +42,7 @@ async def forget_old_history(services: Services, retention: Retention) -> None:
 def forget(services: Services, retention: Retention, rules: list[str] | None) -> None:
     store, now = services.store, services.clock()
     store.forget_runs(rules, first_id_at(now - retention.age), _ALWAYS_KEPT, retention.runs)
+    store.forget_logs(_LOG_BYTES_OF_A_RULE)
     if store.is_shared:
         store.forget_identities()
     if lost := store.forget_events(now - EVENTS_KEPT_MS):

@@ -16,6 +16,7 @@ from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.execution import Execution
+from ruleweir.runtime.runs.failover import Failover
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.transitions import Transitions
 from ruleweir.runtime.services import Services
@@ -38,9 +39,10 @@ class Runner:
         )
         self._services, self._current, self._health = services, current, health
         self._actions, self._on_end = actions, on_end
+        self.failover = failover = Failover(services, current, actions)
         transitions = Transitions(services, current, shard, actions.announcer)
         self._new_execution = partial(
-            Execution, services, current, health, shard, actions, transitions, order
+            Execution, services, current, health, shard, actions, failover, transitions, order
         )
         self._executions: dict[str, Execution] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -54,7 +56,7 @@ class Runner:
     @property
     def has_work(self) -> bool:
         """There is something to stop or to close."""
-        return bool(self._tasks) or self._actions.any_to_close
+        return bool(self._tasks) or self.failover.is_waiting or self._actions.any_to_close
 
     def set_active(self, active: bool) -> None:
         """An inactive rule seals no new batch, and lets what has begun finish."""
@@ -98,6 +100,7 @@ class Runner:
             )
             for run in failed
         ]
+        change.handled += self.failover.abandon(runs)
         for run in runs:
             change.runs.append(run)
             change.events += self._actions.announcer.statuses(run, "RUNNING")
@@ -112,6 +115,7 @@ class Runner:
     async def stop(self, seconds: float) -> None:
         """What has not finished by then is resumed at the next start."""
         self._active, self._stopping = False, True
+        self.failover.stop()
         if self._tasks and not self.order.failing:
             await asyncio.wait(list(self._tasks.values()), timeout=seconds)
         for task in (tasks := list(self._tasks.values())):

@@ -10,7 +10,7 @@ from ruleweir import log
 from ruleweir.action import Prepared, Result
 from ruleweir.core.stages import owed, with_numbers
 from ruleweir.language.secrets import seal
-from ruleweir.model import Change, Counters, Run, RunStatus, Stage
+from ruleweir.model import Attempt, Change, Counters, Run, RunStatus, Stage
 from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.batching.spooled_batch import DeadLetters
 from ruleweir.runtime.current_rule import CurrentRule
@@ -41,10 +41,18 @@ class Transitions:
     announcer: Announcer
 
     def answered(
-        self, run: Run, step: Step, answer: Result | Prepared, seconds: float, untaken: int = 0
+        self,
+        run: Run,
+        step: Step,
+        answer: Result | Prepared,
+        attempt: Attempt,
+        seconds: float,
+        untaken: int = 0,
     ) -> Transition:
         spec, change, rule, spool = step.spec, Change(), self.current.rule, self.shard.spool
         stage = Stage(spec.type, spec.digest, "done", seconds=seconds, likeness=step.likeness)
+        started_at = (run.prepared and run.prepared.started_at) or attempt.started_at
+        stage = replace(stage, attempt=attempt.number, started_at=started_at)
         if isinstance(answer, Prepared):
             stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored())
         else:
@@ -70,7 +78,7 @@ class Transitions:
             change.progress.append(more)
         earlier = run.stages[:-1] if run.prepared else run.stages
         dead = with_numbers(run.dead, answer.rejected) if answer.rejected else run.dead
-        run = replace(run, stages=(*earlier, stage), dead=dead)
+        run = replace(run, stages=(*earlier, stage), dead=dead, outage_since=None)
         if stage.state == "done" and not owed(rule.actions, run.stages):
             return self.finished(run, change, untaken)
         return Transition(run, change)
@@ -96,7 +104,7 @@ class Transitions:
     def closed(self, run: Run, change: Change) -> Transition:
         """A run that ends without completing is parked if it has messages or prepared work."""
         is_parked = run.status is not RunStatus.COMPLETED and bool(run.messages or run.prepared)
-        run = replace(run, open=is_parked, finished_at=self.services.clock())
+        run = replace(run, open=is_parked, outage_since=None, finished_at=self.services.clock())
         status = RunStatus.KILLED if run.status is RunStatus.REPLACED else run.status
         change.events += self.announcer.statuses(run, status.value)
         if status is RunStatus.FAILED:
