@@ -1,10 +1,9 @@
 """The events that a rule's runs raise."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ruleweir.action import Partition
+from ruleweir.action import Partition, Result
 from ruleweir.core.hops import SpooledHops
 from ruleweir.language.secrets import mask, seal
 from ruleweir.model import Event, Run, RunTime
@@ -53,9 +52,10 @@ class Announcer:
             for status in statuses
         ]
 
-    def partitions(self, run: Run, partitions: Iterable[Partition]) -> list[Event]:
+    def partitions(self, run: Run, result: Result) -> list[Event]:
+        """The events of an action's partitions, and then that of its watermark."""
         services, rule, about = self.services, self.current.rule, self._about(run)
-        return [
+        events = [
             Event(
                 "partition",
                 services.new_id(),
@@ -74,10 +74,25 @@ class Announcer:
                 about=about,
                 formerly=rule.former_names,
                 watchers=self._watchers(run),
+                timed=bool(partition.period and result.watermark),
             )
-            for partition in partitions
+            for partition in result.partitions
             for time in [_time_of(partition, run)]
         ]
+        if result.watermark:
+            dataset, through = result.watermark
+            watermark = Event(
+                "watermark",
+                services.new_id(),
+                services.clock(),
+                rule.name,
+                dataset=dataset,
+                namespace=rule.namespace,
+                logical_time=through,
+                formerly=rule.former_names,
+            )
+            events.append(watermark)
+        return events
 
     def _watchers(self, run: Run) -> tuple[str, ...]:
         """The rules in a run's chain that hear any program. Hearing it would make them loop."""

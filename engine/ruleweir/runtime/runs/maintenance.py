@@ -93,7 +93,7 @@ class ActionMaintenance:
             await self._actions.state_lock.acquire()
             try:
                 result = await self._call(spec, lambda action: action.partition_tracker.when_idle)
-                events = self._actions.announcer.partitions(self._no_run(), result.partitions)
+                events = self._actions.announcer.partitions(self._no_run(), result)
                 await self._services.commit(Change(events=events, saves=dict(result.saves)))
             finally:
                 self._actions.state_lock.release()

@@ -60,8 +60,8 @@ class Transitions:
             stage = replace(stage, text=answer.text, data=data, hands_on=answer.hands_on)
             change.saves.update(answer.saves)
             change.progress.append(Counters(run.rule, actions=1, action_ms=round(seconds * 1000)))
-            if answer.partitions:
-                change.events += self.announcer.partitions(run, answer.partitions)
+            if answer.partitions or answer.watermark:
+                change.events += self.announcer.partitions(run, answer)
         if answer.rejected and spool:
             renote = partial(refusal_note, step, run)
             change.dead_letters.append(DeadLetters(spool, run, answer.rejected, renote))
