@@ -26,6 +26,7 @@ from ruleweir.model import (
     Outgoing,
     Position,
     Run,
+    RunStatus,
     ShardId,
     SpoolTotals,
     StoredProgress,
@@ -221,6 +222,11 @@ class Store(SharedState, Protocol):
     def forget_identities(self) -> None: ...
 
     def run(self, run_id: str) -> Run | None: ...
+
+    def history(
+        self, rule: str | None, limit: int, *, status: RunStatus | None = None, before: str = ""
+    ) -> list[Run]:
+        """List runs, newest first, from below the id `before`."""
 
     def newest_run_id(self) -> str: ...
 

@@ -18,6 +18,7 @@ from ruleweir.model import (
     StoredRule,
 )
 from ruleweir.rules.rule import Rule
+from ruleweir.rules.schedules import Triggered
 from ruleweir.runtime.batching.batcher import Batcher
 from ruleweir.runtime.batching.shard_spool import ShardSpool, SpoolOpener
 from ruleweir.runtime.cluster.heartbeat import Membership
@@ -28,6 +29,7 @@ from ruleweir.runtime.rule_input import RuleInput
 from ruleweir.runtime.runs.maintenance import ActionMaintenance
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.runner import Runner
+from ruleweir.runtime.scheduling.deadline_watch import DeadlineWatch
 from ruleweir.runtime.scheduling.event_feed import Listeners
 from ruleweir.runtime.scheduling.schedule import Schedule
 from ruleweir.runtime.scheduling.scheduler import Scheduler
@@ -66,6 +68,7 @@ class LiveRule:
         self._schedule: Schedule | None = None
         self._input: RuleInput | None = None
         self._maintenance: ActionMaintenance | None = None
+        self._deadlines: DeadlineWatch | None = None
         self._commands: deque[Command] = deque()
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -123,8 +126,11 @@ class LiveRule:
             return False
         if self._runner.failover.is_waiting:
             return False
+        if self._deadlines and self._deadlines.is_reporting:
+            return False
         if self._commands or not self._schedule.ready or not self._runner.order.disown():
             return False
+        self._converge_deadlines(wanted=False)
         self._schedule.hand_over(change)
         self._listeners.listen(self._schedule, ())
         self._scheduler.drop(self._schedule)
@@ -152,6 +158,7 @@ class LiveRule:
         if self._input:
             self._input.stop_making_runs()
         self._converge_maintenance(wanted=False)
+        self._converge_deadlines(wanted=False)
         return self._wind_down() if self._input or self._runner.has_work else None
 
     async def _wind_down(self) -> None:
@@ -243,6 +250,7 @@ class LiveRule:
             and rule.status != "Created"
         )
         self._runner.set_active(stored.status == "Running" or retired)
+        self._converge_deadlines(wanted=True)
         if schedule := self._schedule:
             schedule.ready = True
             self._scheduler.look_at(schedule)
@@ -260,6 +268,24 @@ class LiveRule:
             self._maintenance = ActionMaintenance(
                 self._services, self._current.rule, self._health, self._actions, self._is_idle
             )
+
+    def _converge_deadlines(self, *, wanted: bool) -> None:
+        written = self._current.rule.schedule
+        deadline = written.deadlines() if wanted and isinstance(written, Triggered) else None
+        if deadline and self._schedule and not self._deadlines:
+            self._deadlines = DeadlineWatch(
+                self._services,
+                self._current,
+                self._health,
+                self._actions.announcer,
+                self._runner.failover,
+                self._schedule.agenda,
+            )
+        if self._deadlines and wanted:
+            self._deadlines.follow(deadline, self.stored.changed_at)
+        elif self._deadlines:
+            self._deadlines.stop()
+            self._deadlines = None
 
     async def _is_idle(self) -> bool:
         return self._input is not None and await self._input.is_idle()

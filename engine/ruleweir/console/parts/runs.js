@@ -9,7 +9,7 @@ import { cancelRun, retryRun } from "./commands.js";
 import { Pager, select } from "./controls.js";
 
 const PAGE_SIZE = 20;
-const STATUSES = "WAITING RUNNING COMPLETED FAILED KILLED REPLACED SKIPPED ABORTED DROPPED".split(
+const STATUSES = "WAITING RUNNING COMPLETED FAILED KILLED REPLACED SKIPPED ABORTED DROPPED LATE".split(
   " ",
 );
 

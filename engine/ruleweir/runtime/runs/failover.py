@@ -71,7 +71,7 @@ class Failover:
     async def _resume(self, command: Command) -> None:
         arguments, change = command.arguments, Change(handled=[command.id])
         run = await self._stored(arguments["of"])
-        if run and run.status is RunStatus.FAILED and run.failover:
+        if run and run.status in (RunStatus.FAILED, RunStatus.LATE) and run.failover:
             failure = Failure(arguments["action"], run.reason)
             owed = dict(arguments["owed"])
             answers = await asyncio.gather(
