@@ -49,6 +49,8 @@ class Engine:
     service: Service
     supervisor: Supervisor
     services: Services
+    rules: Path | None
+    """The rules directory, if this process was given it."""
 
     async def run_until(self, stop: asyncio.Event) -> None:
         """Raises what made the engine crash, if that comes first."""
@@ -134,4 +136,4 @@ async def running(
             services.spawn(relay_events(services, settings.events_exchange, has_lease, news))
         if settings.reports_queue and is_first:
             services.spawn(take_reports(services, settings.reports_queue))
-        yield Engine(Service(home, store, clock), supervisor, services)
+        yield Engine(Service(home, store, clock), supervisor, services, rules)

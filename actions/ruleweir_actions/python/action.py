@@ -18,6 +18,7 @@ from pydantic import Field
 from ruleweir.action import (
     Action,
     ActionSettings,
+    BadMessage,
     Batch,
     Cancelled,
     Context,
@@ -106,6 +107,13 @@ class PythonAction(Action[PythonSettings]):
                         raise _error(kind, detail)
                     progress.advance(context, number, detail if kind == "done" else "")
             return progress.result()
+
+    def call(self, context: Context, table: Any) -> Any:
+        """Serve a `function` transform."""
+        ((kind, detail),) = self._call(context, [table])
+        if kind != "done":
+            raise BadMessage(detail) if kind == "bad" else _error(kind, detail)
+        return detail
 
     def _call(self, context: Context, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
         group, version = self._worker()

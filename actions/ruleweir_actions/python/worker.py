@@ -24,9 +24,18 @@ def _source_line(error: Exception) -> str:
     return f"{os.path.basename(frame.filename)}, line {frame.lineno}"
 
 
-def _outcome(call: Callable[[], Any]) -> tuple[str, Any]:
+def _is_table(value: object) -> bool:
+    """Arrow is slow to load, and only a transform's argument loads it."""
+    return "pyarrow" in sys.modules and isinstance(value, sys.modules["pyarrow"].Table)
+
+
+def _outcome(call: Callable[[Any], Any], data: Any) -> tuple[str, Any]:
     try:
-        answer = call()
+        answer = call(data)
+        if _is_table(data):
+            if _is_table(answer):
+                return "done", answer
+            return "fault", f"it returned a {type(answer).__name__}. Return a pyarrow.Table."
         if answer is None or isinstance(answer, str):
             return "done", str(answer or "")[:4000]
         return "fault", f"it returned a {type(answer).__name__}. Return a string."
@@ -63,7 +72,7 @@ def main() -> None:
     while True:
         outcomes = []
         for data in pickle.load(requests):
-            outcomes.append(_outcome(lambda: call(data)))  # noqa: B023
+            outcomes.append(_outcome(call, data))
             if outcomes[-1][0] in ("outage", "fault"):
                 break
         pickle.dump(outcomes, replies)

@@ -38,6 +38,11 @@ class UpdatesRows(Protocol):
         """If true, `select` leaves out a field that is absent, and does not make it null."""
 
 
+class CallsFunction(Protocol):
+    def call(self, context: Context, table: Any) -> Any:
+        """Call the user's function with a `pyarrow.Table`, and return the one that it returns."""
+
+
 @runtime_checkable
 class Maintains(Protocol):
     def maintain(self, context: Context) -> None:

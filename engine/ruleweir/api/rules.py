@@ -1,5 +1,6 @@
 """Operations on rules."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -48,12 +49,16 @@ class Trial(Struct, forbid_unknown_fields=True):
     name: str = ""
 
 
-def add_rules(route: Router, service: Service, backlog: Backlog, *, allows_code: bool) -> None:
+def add_rules(
+    route: Router, service: Service, backlog: Backlog, directory: Path | None, *, allows_code: bool
+) -> None:
     def load(text: bytes, renames: str = "") -> list[Definition]:
         def stored(name: str) -> StoredRule | None:
             return service.store.rule_named(renames or name)
 
-        return load_from_api(parse_json(text, ""), stored, allows_code=allows_code)
+        return load_from_api(
+            parse_json(text, ""), stored, allows_code=allows_code, directory=directory
+        )
 
     @route("GET", "/rules", "read")
     def list_rules(

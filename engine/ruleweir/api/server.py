@@ -58,7 +58,7 @@ def build_app(engine: Engine, settings: Settings, is_closing: Callable[[], bool]
     engine.services.spawn(backlog.run())
     explain_errors(app)
     add_health(app, engine)
-    add_rules(route, engine.service, backlog, allows_code=settings.allows_api_code)
+    add_rules(route, engine.service, backlog, engine.rules, allows_code=settings.allows_api_code)
     add_runs(route, engine)
     add_letters(route, engine)
     add_datasets(route, engine)

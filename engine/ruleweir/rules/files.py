@@ -19,6 +19,7 @@ from ruleweir.language.rule_model import JsonObject, Place, explain, refuse
 from ruleweir.language.secrets import mask
 from ruleweir.model import rule_key
 from ruleweir.rules.rule import Rule
+from ruleweir.rules.transforms import files_named
 
 LARGEST_FILE = 16 * 2**20
 DEEPEST = 64
@@ -71,6 +72,8 @@ def check_paths(paths: Iterable[Path]) -> tuple[list[Definition], list[Fault]]:
             definitions += load_file(file)
         except InvalidRule as invalid:
             faults += invalid.faults
+    lookups = lookup_files(definitions)
+    faults = [one for one in faults if os.path.abspath(one.source) not in lookups]
     by_name = {definition.rule.name: definition for definition in definitions}
     hears = {name: definition.rule.hears() for name, definition in by_name.items()}
     if any(hears.values()):
@@ -78,6 +81,12 @@ def check_paths(paths: Iterable[Path]) -> tuple[list[Definition], list[Fault]]:
         if ring := find_ring(hears, says):
             faults.append(ring_fault(ring, by_name[ring[0]].source))
     return definitions, faults + name_clashes(definitions)
+
+
+def lookup_files(definitions: Iterable[Definition]) -> set[str]:
+    """The tables that these rules read. One that ends in `.json` is not a broken rule file."""
+    transforms = (spec for one in definitions for spec in one.rule.transforms().values())
+    return {os.path.abspath(path) for spec in transforms for path in spec.lookups.values()}
 
 
 def documents_in(paths: Iterable[Path]) -> list[tuple[Any, str, str]]:
@@ -91,7 +100,12 @@ def documents_in(paths: Iterable[Path]) -> list[tuple[Any, str, str]]:
             found += [(item, str(file), f"[{at}]") for at, item in enumerate(document)]
         else:
             found.append((document, str(file), ""))
-    return found
+    lookups = {
+        os.path.abspath(Path(source).parent / str(holder[key]))
+        for document, source, _ in found
+        for _, holder, key in files_named(document)
+    }
+    return [one for one in found if os.path.abspath(one[1]) not in lookups]
 
 
 def _files_in(paths: Iterable[Path]) -> tuple[list[Path], list[Fault]]:
@@ -167,7 +181,7 @@ def ring_fault(ring: list[str], source: str) -> Fault:
 
 def faults_of(error: ValidationError, source: str, under: Place = ()) -> list[Fault]:
     return [
-        Fault(source, _place(found["loc"]), mask(found["msg"]), found["type"] == "unset")
+        Fault(source, place_text(found["loc"]), mask(found["msg"]), found["type"] == "unset")
         for found in refuse(*explain(error, under)).errors()
     ]
 
@@ -246,7 +260,7 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
-def _place(steps: Place) -> str:
+def place_text(steps: Place) -> str:
     text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     return mask(text.removeprefix("."))
 

@@ -17,11 +17,12 @@ from ruleweir.language.secrets import seal
 from ruleweir.model import ProgramScope, StoredRule, Subject, rule_key, to_millis
 from ruleweir.records.messages import RecordReader
 from ruleweir.records.settings import FormatSettings
-from ruleweir.records.transform.spec import TransformKey
+from ruleweir.records.transform.spec import TransformKey, TransformSpec
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.formats import format_faults, rule_format, share_format
 from ruleweir.rules.input import Input, Routing
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
+from ruleweir.rules.transforms import transform_faults
 from ruleweir.rules.windows import Immediate, Periodic
 
 _LONGEST_NAME = 200
@@ -90,6 +91,11 @@ class Rule(Routing):
         """How its own `when` and its keys read messages. None stands for JSON."""
         return rule_format(self.input, self.actions)
 
+    def transforms(self) -> dict[str, TransformSpec]:
+        """Return its own transform and those of its actions, by their places in its text."""
+        found = {f"actions[{at}].transform": one.transform for at, one in enumerate(self.actions)}
+        return {place: one for place, one in ({"transform": self.transform} | found).items() if one}
+
     def reader(self, spec: ActionSpec | None = None) -> RecordReader:
         """Return the reader of its messages, as they arrive or as one action gets them."""
         encoding = self.input.content_encoding if self.input else ""
@@ -119,6 +125,7 @@ class Rule(Routing):
             text = "order by key and absence need all messages in one place. Remove this."
             faults.append(fault(("input", "shards"), text))
         faults += format_faults(self.input, self.actions)
+        faults += transform_faults(self.transform, self.actions, self.input, self.message_format)
         return [*super().contradictions(), *faults, *self._schedule_faults()]
 
     @cached_property

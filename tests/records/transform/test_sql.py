@@ -5,34 +5,10 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from ruleweir.errors import RuleweirError
 from ruleweir.testing import run_rule
-
-
-@pytest.fixture
-def shape(tmp_path):
-    """Runs messages through a transform into Parquet. Returns the table and the dead letters."""
-
-    def run(transform, messages, *, size=1000, schema=None, parameter=(), **keys):
-        out = tmp_path / f"out{len(list(tmp_path.iterdir()))}"
-        rule = {
-            "RuleName": "Orders",
-            "input": {"type": "MQ", "MQName": "orders", "schema": schema},
-            "schedule": {"trigger": "periodic", "window": "count", "countsize": size},
-            "transform": transform,
-            "actions": [
-                {"type": "ParquetAction", "parameter": {"url": str(out), **dict(parameter)}}
-            ],
-        }
-        outcome = run_rule(rule | keys, messages)
-        tables = [pq.read_table(path) for path in sorted(out.rglob("*.parquet"))]
-        table = pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
-        return table, {json.loads(one.body).get("id"): one.reason for one in outcome.dead_letters}
-
-    return run
 
 
 def test_the_types_of_the_result_reach_parquet(shape):
@@ -153,3 +129,51 @@ def test_an_action_that_sends_gets_each_row_as_json_after_both_transforms():
     assert [(one.routing_key, one.body) for _, one in outcome.published] == [
         ("s.a", b'{"shop":"a","exact":1.50,"t":"2027-01-04T00:00:00Z"}')
     ]
+
+
+def test_a_fault_in_the_second_transform_is_traced_to_its_message(shape):
+    messages = [*MISFITS, {"id": 5, "qty": 2**40}]
+    table, dead = shape("FROM records", messages, then="SELECT id, qty::INT AS qty FROM records")
+    assert (table["id"].to_pylist(), dead.keys()) == ([1, 2, 3], {4, 5})
+
+
+def test_a_message_with_several_records_gives_all_of_them_or_none():
+    rule = {
+        "RuleName": "Orders",
+        "input": {"type": "MQ", "MQName": "orders"},
+        "when": "body.qty != 'skip'",
+        "transform": "SELECT qty::INT AS qty FROM records",
+        "actions": [{"type": "PublishAction", "parameter": {"exchange": "out"}}],
+    }
+    messages = [[{"qty": "1"}, {"qty": "x"}], [{"qty": "skip"}, {"qty": "2"}], {"qty": "3"}]
+    outcome = run_rule(rule, messages)
+    assert [one.body for _, one in outcome.published] == [b'{"qty":2}', b'{"qty":3}']
+    assert [json.loads(one.body) for one in outcome.dead_letters] == messages[:1]
+
+
+def test_a_payload_is_transformed(shape):
+    schedule = {"trigger": "cron", "cron": "0 0 * * *", "payload": [{"n": 1}, {"n": 2}]}
+    table, _ = shape("SELECT sum(n) AS total FROM records", [], input=None, schedule=schedule)
+    assert table["total"].to_pylist() == [3]
+
+
+def test_protobuf_is_read_in_the_format_that_the_action_gives(shape, tmp_path):
+    (proto := tmp_path / "r.proto").write_text('syntax = "proto3"; message R { int32 n = 1; }')
+    parameter = {"messageFormat": "protobuf", "protoFile": str(proto)}
+    table, _ = shape("SELECT n * 2 AS twice FROM records", [b"\x08\x07"], parameter=parameter)
+    assert table.to_pydict() == {"twice": [14], "_rescued": [None]}
+
+
+def test_uncommon_types_get_ones_that_parquet_readers_share(shape):
+    query = """SELECT hash(id) > 0 AS b, 1::UTINYINT AS u, TIME '10:00' AS t, [1, 2]::INT[2] AS a,
+                   'a'::ENUM('a') AS e, MAP {'k': 1} AS m, {'x': 1, 'y': NULL} AS s, NULL AS n
+               FROM records"""
+    table, _ = shape(query, [{"id": 1}])
+    assert table.drop_columns("_rescued").to_pylist() == [
+        {"b": True, "u": 1, "t": "10:00:00.000000", "a": [1, 2], "e": "a", "m": [("k", 1)]}
+        | {"s": {"x": 1}}
+    ]
+    with pytest.raises(RuleweirError, match="epoch"):
+        shape("SELECT INTERVAL 1 DAY AS wait FROM records", [{"id": 1}])
+    with pytest.raises(RuleweirError, match='two columns named "id"'):
+        shape("SELECT *, id + 1 AS id FROM records", [{"id": 1}])

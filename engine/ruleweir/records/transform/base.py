@@ -18,6 +18,8 @@ class Job(NamedTuple):
     """The values of `$logical_time`, `$period_start` and `$period_end`."""
     cancelled: threading.Event
     scratch: Callable[[], IO[bytes]]
+    context: object = None
+    """The action's `Context`, which only a function needs."""
 
 
 class BadRow(NeedsAttention):
@@ -53,6 +55,3 @@ class Transform(ABC):
     def hides(self, field: str) -> bool:
         """Whether it takes every column, but for this one, which it drops or replaces."""
         return False
-
-    @abstractmethod
-    def close(self) -> None: ...

@@ -119,25 +119,40 @@ def decode(
 def apply(transform: Transform, records: NumberedRecords, job: Job) -> Shelf:
     """Run the transform. A message that it cannot take goes to `records.rejected` instead."""
     try:
-        if records.has_rescued:
-            _reject_misfits(transform, records, job)
-        try:
-            return transform.run(records, job)
-        except BadRow:
-            # A fault that needs no row is the query's own.
-            transform.run(HeldRecords(records.schema, []), job)
-            found: dict[int, str] = {}
-            for batch, numbers in records.numbered():
-                found.update(_culprits(transform, batch, numbers, job))
-            if not found:
-                raise
+        result = _without_culprits(transform, records, job)
+        if records.has_rescued and (found := _misfits(transform, records, result.schema, job)):
             records.rejected.update(found)
-            return transform.run(records, job)
+            return transform.run(records, job) if records else Shelf(result.schema, job.scratch)
+        return result
     except UnknownColumn as error:
         if records.root is None:
             raise
         advice = _declaration(error, records.root)
         raise UnknownColumn(advice, error.name, is_nested=error.is_nested) from None
+
+
+def _without_culprits(transform: Transform, records: NumberedRecords, job: Job) -> Shelf:
+    try:
+        return transform.run(records, job)
+    except BadRow:
+        if _fails_with_no_row(transform, records.schema, job):
+            raise
+        found: dict[int, str] = {}
+        for batch, numbers in records.numbered():
+            found.update(_culprits(transform, batch, numbers, job))
+        if not found:
+            raise
+    records.rejected.update(found)
+    return transform.run(records, job) if records else Shelf(pa.schema([]), job.scratch)
+
+
+def _fails_with_no_row(transform: Transform, schema: pa.Schema, job: Job) -> bool:
+    """Whether the fault is the query's own, as with a constant that cannot be cast."""
+    try:
+        transform.run(HeldRecords(schema, []), job)
+    except NeedsAttention as error:
+        return isinstance(error, BadRow)
+    return False
 
 
 def _culprits(
@@ -156,15 +171,14 @@ def _culprits(
             yield from _culprits(transform, batch[half:], numbers[half:], job)
 
 
-def _reject_misfits(transform: Transform, records: NumberedRecords, job: Job) -> None:
-    """Reject each message with a value that missed its column, if the result would not show it."""
+def _misfits(
+    transform: Transform, records: NumberedRecords, result: pa.Schema, job: Job
+) -> dict[int, str]:
+    """Return the messages with a value that missed its column, if the result would not show it."""
     assert records.root
     read = transform.fields_read(records, job)
     paths = [] if read is None else [path.replace('"', "").lower() + "." for path in read]
-    keeps = (read is None or f"{RESCUED}." in paths) and (
-        RESCUED in transform.run(HeldRecords(records.schema, []), job).schema.names
-        or read is not None
-    )
+    keeps = RESCUED in result.names if read is None else f"{RESCUED}." in paths
     found = {}
     for batch, numbers in records.numbered():
         for number, cell in zip(numbers, batch[RESCUED].to_pylist(), strict=True):
@@ -176,7 +190,7 @@ def _reject_misfits(transform: Transform, records: NumberedRecords, job: Job) ->
                 is_wrong = transform.hides(steps[0]) if keeps else is_read or read is None
                 if is_wrong and not is_empty(value):
                     found[number] = _misfit(records.root, pointer, value)
-    records.rejected.update(found)
+    return found
 
 
 def _misfit(root: Column, pointer: str, value: object) -> str:

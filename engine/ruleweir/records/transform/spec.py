@@ -37,13 +37,17 @@ _File = Annotated[RulePath, AfterValidator(_a_file)]
 
 
 class TransformSpec(RuleModel):
-    """A query that makes rows from the records of a run."""
+    """A query or a function that makes rows from the records of a run."""
 
     # A reference would paste a value into the query. `parameters` binds it.
     verbatim: ClassVar = frozenset({"sql"})
 
     sql: str = Field("", description="One SELECT in DuckDB's dialect, over the table records.")
     sql_file: _File | None = Field(None, description="A file beside the rule that holds the query.")
+    function: str = Field("", description="module:name, from one pyarrow.Table to another.")
+    directory: RulePath = Field(
+        Path(), validate_default=True, description="Where to look for the function's module first."
+    )
     lookups: dict[str, Annotated[_File, AfterValidator(_a_table)]] = Field(
         {}, description="Further tables by name, from CSV, JSON or Parquet files."
     )
@@ -68,8 +72,11 @@ class TransformSpec(RuleModel):
         return ("sqlFile",) if self.sql_file else ()
 
     def contradictions(self) -> list[Any]:
-        if bool(self.sql) == bool(self.sql_file):
-            return [fault((), 'give exactly one of "sql" and "sqlFile".')]
+        if sum(map(bool, (self.sql, self.sql_file, self.function))) != 1:
+            return [fault((), 'give exactly one of "sql", "sqlFile" and "function".')]
+        if self.function:
+            given = self.model_fields_set - {"function", "directory"}
+            return [fault((key,), "this is only for a query. Remove it.") for key in sorted(given)]
         faults = [
             fault((key, name), "this cannot be a name here. Use letters, digits and _.")
             for key, taken in (("lookups", ("records",)), ("parameters", TIMES))

@@ -16,7 +16,14 @@ from xxhash import xxh3_64_hexdigest
 from ruleweir import log
 from ruleweir.errors import Fault, InvalidRule, Unavailable
 from ruleweir.model import Lifecycle, StoredRule
-from ruleweir.rules.files import Definition, load_file, name_clash, ring_fault, rule_files
+from ruleweir.rules.files import (
+    Definition,
+    load_file,
+    lookup_files,
+    name_clash,
+    ring_fault,
+    rule_files,
+)
 from ruleweir.rules.identities import keys_for, successions
 from ruleweir.rules.loops import can_be_fed, loops_with_stored
 from ruleweir.rules.stored import defined, has_same_text, ring_among
@@ -83,10 +90,13 @@ class RulesDirectory:
         # A refusal may be due to an applied rule that has just changed.
         if not (self._dirty or self._missing_since or (changed and self._faults)):
             return False
+        lookups = lookup_files(
+            one for _, loaded in self._files.values() if isinstance(loaded, list) for one in loaded
+        )
         faults = {
             path: str(loaded)
             for path, (_, loaded) in self._files.items()
-            if isinstance(loaded, InvalidRule)
+            if isinstance(loaded, InvalidRule) and os.path.abspath(path) not in lookups
         }
         now = self._services.clock()
         wanted = self._wanted(faults)

@@ -60,6 +60,10 @@ class Transformers:
 
 
 def _build(spec: TransformSpec, query: str, directory: Path) -> Transform:
+    if spec.function:
+        from ruleweir.runtime.runs.function_transform import FunctionTransform
+
+        return FunctionTransform(spec)
     from ruleweir.records.transform.sql import SqlTransform
 
     spec.check_query(query)

@@ -1,12 +1,13 @@
 """One run's way through the rule's transform and then an action's."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from ruleweir.action import Batch, Context
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk, envelope, to_millis
-from ruleweir.records.transform.base import Job, UnknownColumn
+from ruleweir.records.transform.base import BadRow, Job, Transform, UnknownColumn
 from ruleweir.records.transform.spec import TIMES, TransformSpec
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.rule import Rule
@@ -23,6 +24,8 @@ class Shaped(NamedTuple):
     rows: "Transformed"
     rejected: dict[int, str]
     """Why each message of the run is bad, by its number."""
+    has_rescued: bool = False
+    """Some value of the records missed its column."""
 
 
 class Source(NamedTuple):
@@ -47,23 +50,34 @@ class Transforming:
     def rows_for(self, rule: Rule, spec: ActionSpec, source: Source, context: Context) -> Shaped:
         """Call this in a worker thread, and only if one of the two has a transform for it."""
         times = (context.logical_time, context.period_start, context.period_end)
-        job = Job(dict(zip(TIMES, times, strict=True)), context.cancelled, context.state.scratch)
+        values = dict(zip(TIMES, times, strict=True))
+        job = Job(values, context.cancelled, context.state.scratch, context)
+        build = self._transformers.transform
         if source.is_handed_on or not rule.transform:
             assert spec.transform
-            return self._of_source(rule, spec, spec.transform, source, job)
+            return self._of_source(rule, spec, build(spec.transform), source, job)
         key = (rule, source.left_out, context.payload)
         if not self._shared or self._shared[0] != key:
-            self._shared = key, self._of_source(rule, spec, rule.transform, source, job)
+            self._shared = key, self._of_source(rule, spec, build(rule.transform), source, job)
         shared = self._shared[1]
-        return self._of_rows(spec.transform, shared, job) if spec.transform else shared
+        if not spec.transform:
+            return shared
+        if not shared.has_rescued:
+            with suppress(BadRow, UnknownColumn):
+                return self._of_rows(spec.transform, shared, job)
+        from ruleweir.records.transform.chained import Chained
+
+        # Only both together can tell which messages are at fault. Later actions do not get those.
+        both, self._shared = Chained(build(rule.transform), build(spec.transform)), None
+        return self._of_source(rule, spec, both, source, job)
 
     def _of_source(
-        self, rule: Rule, spec: ActionSpec, written: TransformSpec, source: Source, job: Job
+        self, rule: Rule, spec: ActionSpec, transform: Transform, source: Source, job: Job
     ) -> Shaped:
         from ruleweir.records.transform.messages import apply, decode
         from ruleweir.runtime.runs.transformed import Transformed
 
-        transform, batch = self._transformers.transform(written), source.batch
+        batch = source.batch
         if source.is_handed_on:
             key, given = f"records:{rule.key}:{spec.digest}", None
         else:
@@ -97,7 +111,7 @@ class Transforming:
             messages.routing_key,
             one_by_one=batch.one_by_one,
         )
-        return Shaped(made, rejected)
+        return Shaped(made, rejected, records.has_rescued)
 
     def _of_rows(self, written: TransformSpec, shared: Shaped, job: Job) -> Shaped:
         from ruleweir.runtime.runs.transformed import Transformed
