@@ -58,6 +58,32 @@ class StageView(Struct, frozen=True):
     files: list[str] = []
 
 
+class AttemptView(Struct, frozen=True):
+    """One call of one action in a run."""
+
+    action: str
+    position: int
+    """The action's place in the rule's `actions` or `failover`, from 0."""
+    number: int
+    """Which attempt of that action it was, from 1."""
+    started_at: str | None
+    batch: int
+    """Which batch of the payload it had, from 0."""
+    failover: bool
+    seconds: float
+    error: str
+    """Why it failed. It is empty if it succeeded, and in a log."""
+
+
+class RunLink(Struct, frozen=True):
+    """A run's neighbour in its chain."""
+
+    id: str
+    rule: str
+    status: str
+    logical_time: str
+
+
 class RunView(Struct, frozen=True):
     id: str
     rule: str
@@ -76,6 +102,40 @@ class RunView(Struct, frozen=True):
     stages: list[StageView]
     earlier_batches: str
     failover: tuple[str, ...]
+    period_start: str | None = None
+    period_end: str | None = None
+    timezone: str = "UTC"
+    failed_action: AttemptView | None = None
+    """The attempt with which it failed."""
+    can_retry: bool = False
+    attempts: list[AttemptView] = []
+    """Oldest first. Lists of runs leave out this and the fields after it."""
+    payload: Any = None
+    events: list[dict[str, Any]] = []
+    """The first 100 events that fired it, as subscribers get them."""
+    event_count: int = 0
+    before: list[RunLink] = []
+    """Up to 100 runs whose events fired it."""
+    after: list[RunLink] = []
+    """Up to 100 runs that its events fired."""
+
+
+class LogPart(Struct, frozen=True):
+    """Text that one attempt printed. It may begin and end in the middle of a line."""
+
+    attempt: AttemptView
+    text: str
+
+
+class LogPage(Struct, frozen=True):
+    """The next part of a run's log. Pass `cursor` for what follows, also while the log grows."""
+
+    parts: list[LogPart]
+    cursor: int
+    has_more: bool
+    """Whether more is stored already."""
+    is_finished: bool
+    """Whether the run had ended, so that the log will not grow."""
 
 
 class WindowView(Struct, frozen=True):
@@ -165,7 +225,7 @@ class Receipt(Struct, frozen=True):
     request: int
     done: bool = False
     run: str = ""
-    """For a trigger, the id of the run that it makes."""
+    """For a trigger, the id of the run that it makes. For a retry of one run, that run's."""
     count: int = 0
     """For a backfill, how many runs. For a replay, how many dead letters."""
     covered: int = 0

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import Path
+from fastapi import Path, Query
 from fastapi.concurrency import run_in_threadpool
 from msgspec import UNSET, Meta
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.app import Engine
 from ruleweir.model import RunStatus
-from ruleweir.replies import Page, Receipt, RunView, Watch
+from ruleweir.replies import LogPage, Page, Receipt, RunView, Watch
 from ruleweir.rules.files import parse_json
 
 Payload = Annotated[Any, Meta(description="In place of the schedule's. The body may be empty.")]
@@ -38,15 +38,25 @@ def add_runs(route: Router, engine: Engine) -> None:
     def list_runs(
         rule: str | None = None,
         status: RunStatus | None = None,
+        first: str = "",
+        last: str = "",
         cursor: str = "",
         limit: Limit = 20,
     ) -> Page[RunView]:
-        """List runs, newest first."""
-        return service.history(rule, status=status, cursor=cursor, limit=limit)
+        """List runs, newest first. `first` and `last` bound their logical times, inclusively."""
+        return service.history(
+            rule, status=status, first=first, last=last, cursor=cursor, limit=limit
+        )
 
     @route("GET", "/runs/{run}", "read")
     def get_run(run: Name) -> RunView:
+        """Show a run with its payload, events, attempts and neighbours in its chain."""
         return service.run(run)
+
+    @route("GET", "/runs/{run}/logs", "read")
+    def get_logs(run: Name, cursor: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0) -> LogPage:
+        """Read what a run's commands and functions printed. Ask again to follow it."""
+        return service.logs(run, cursor=cursor)
 
     @route("POST", "/runs/{run}/cancel", "admin")
     async def cancel_run(run: Name, wait: Wait = PATIENCE) -> Receipt:
@@ -81,7 +91,7 @@ def add_runs(route: Router, engine: Engine) -> None:
 
     @route("POST", "/retries/{name_or_run}", "admin")
     async def retry(name_or_run: Name, wait: Wait = PATIENCE) -> Receipt:
-        """Run one parked batch again, or all of a rule's."""
+        """Resume a failed run. Given a rule, resume its parked batches, or else its last run."""
         return await carried_out(engine, lambda: service.retry(name_or_run), wait)
 
     @route("GET", "/requests/{number}", "read")

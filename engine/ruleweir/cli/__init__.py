@@ -36,6 +36,7 @@ _COMMANDS = {
     "rename": "rules.rename",
     "delete": "rules.delete",
     "history": "runs.history",
+    "logs": "run_details.logs",
     "trigger": "runs.trigger",
     "backfill": "runs.backfill",
     "flush": "runs.flush",

@@ -30,7 +30,7 @@ from ruleweir.cli.output import (
     printable,
     short_time,
 )
-from ruleweir.cli.runs import print_run
+from ruleweir.cli.run_details import print_run
 from ruleweir.errors import Denied, Fault, InvalidRule, NotFound, Unavailable
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def list_rules(
 @with_service
 @json_option
 def show(name: str, service: AnyService, as_json: bool) -> None:
-    """Show one rule with its definition, or one run with its stages."""
+    """Show one rule with its definition, or one run with its input, attempts and chain."""
     with suppress(NotFound):
         return print_json(service.run(name)) if as_json else print_run(service.run(name))
     detail = service.rule(name)

@@ -22,7 +22,8 @@ from ruleweir.cli.options import (
     timeout_option,
     with_service,
 )
-from ruleweir.cli.output import plural, print_json, print_more, print_pairs, print_table, short_time
+from ruleweir.cli.output import plural, print_json, print_more, print_table, short_time
+from ruleweir.cli.run_details import print_run
 
 if TYPE_CHECKING:
     from ruleweir.replies import Receipt, RunView
@@ -34,15 +35,24 @@ _CONFIRM_SECONDS = 10
 @click.command()
 @click.argument("rule", required=False, metavar="[RULE]", help="Default: every rule.")
 @option("--status", default="", help="Only the runs with this status.")
+@option("--from", "first", default="", metavar="TIME", help="Only the runs for this time or later.")
+@option("--to", "last", default="", metavar="TIME", help="Only the runs for this time or earlier.")
 @cursor_option
 @limit_option(20)
 @with_service
 @json_option
 def history(
-    rule: str | None, status: str, cursor: str, limit: int, service: AnyService, as_json: bool
+    rule: str | None,
+    status: str,
+    first: str,
+    last: str,
+    cursor: str,
+    limit: int,
+    service: AnyService,
+    as_json: bool,
 ) -> None:
     """List runs, newest first, with why any was skipped or waits."""
-    page = service.history(rule, status=status, cursor=cursor, limit=limit)
+    page = service.history(rule, status=status, first=first, last=last, cursor=cursor, limit=limit)
     if as_json:
         return print_json(page)
     print_table(
@@ -142,30 +152,8 @@ def cancel(run: str, service: AnyService) -> None:
 @rule_or_run_argument
 @with_service
 def retry(name: str, service: AnyService) -> None:
-    """Run a parked batch again, or all of a rule's."""
+    """Resume a failed run at its failed action. For a rule: its parked batches, or its last run."""
     _confirm(service, service.retry(name), "Running again.")
-
-
-def print_run(run: "RunView") -> None:
-    print_pairs(
-        [
-            ("Run", run.id),
-            ("Rule", run.rule),
-            ("Status", f"{run.status}, parked" if run.parked else run.status),
-            ("Reason", run.reason),
-            ("For", f"{run.logical_time} ({run.cause})"),
-            ("Started", run.started_at),
-            ("Ended", run.finished_at),
-            ("Messages", run.messages or None),
-            ("Dead letters", run.dead_letters or None),
-            ("Earlier batches", run.earlier_batches),
-            *(
-                (stage.action, f"{stage.result or stage.state} ({stage.seconds} s)")
-                for stage in run.stages
-            ),
-            *(("Failover", said) for said in run.failover),
-        ]
-    )
 
 
 def _payload(written: str) -> Any:

@@ -22,6 +22,7 @@ from ruleweir.replies import (
     Graph,
     LetterCount,
     LetterView,
+    LogPage,
     NodeView,
     Overview,
     Page,
@@ -172,23 +173,40 @@ class Operations:
         name: str | None = None,
         *,
         status: str | None = None,
+        first: datetime | str = "",
+        last: datetime | str = "",
         cursor: str = "",
         limit: int = 20,
     ) -> Steps[Page[RunView]]:
-        """A page of runs, newest first."""
+        """A page of runs, newest first. `first` and `last` bound their logical times."""
+        query: dict[str, Any] = {"first": _iso(first), "last": _iso(last), "cursor": cursor}
         status = status and status.upper()
-        return ask(
-            Page[RunView], "GET", "runs", rule=name, status=status, cursor=cursor, limit=limit
-        )
+        return ask(Page[RunView], "GET", "runs", rule=name, status=status, limit=limit, **query)
 
     @Iteration
-    def iter_history(self, name: str | None = None, *, status: str | None = None) -> Items[RunView]:
+    def iter_history(
+        self,
+        name: str | None = None,
+        *,
+        status: str | None = None,
+        first: datetime | str = "",
+        last: datetime | str = "",
+    ) -> Items[RunView]:
         page = Operations.history.steps
-        return _all_pages(lambda at: page(self, name, status=status, cursor=at, limit=_PAGE))
+        return _all_pages(
+            lambda at: page(
+                self, name, status=status, first=first, last=last, cursor=at, limit=_PAGE
+            )
+        )
 
     @Operation
     def run(self, run_id: str) -> Steps[RunView]:
         return ask(RunView, "GET", "runs", run_id)
+
+    @Operation
+    def logs(self, run_id: str, *, cursor: int = 0) -> Steps[LogPage]:
+        """What a run's commands and functions printed. Pass the page's `cursor` for more."""
+        return ask(LogPage, "GET", "runs", run_id, "logs", cursor=cursor)
 
     @Operation
     def trigger(
@@ -217,6 +235,7 @@ class Operations:
 
     @Operation
     def retry(self, name_or_run: str) -> Steps[Receipt]:
+        """Resume a failed run. Given a rule, resume its parked batches, or else its last run."""
         return ask(Receipt, "POST", "retries", name_or_run)
 
     @Operation

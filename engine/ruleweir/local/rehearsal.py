@@ -23,7 +23,7 @@ from ruleweir.model import envelope
 from ruleweir.replies import Rehearsal, Rejection, RuleStatus
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition
-from ruleweir.service.runs import run_view
+from ruleweir.service.run_views import run_view
 
 STAND_IN = "LogAction"
 _MOST_SHOWN = 20

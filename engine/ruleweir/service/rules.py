@@ -19,7 +19,7 @@ from ruleweir.replies import (
     WindowView,
 )
 from ruleweir.service.base import page_size
-from ruleweir.service.runs import iso, run_view
+from ruleweir.service.run_views import iso, run_view
 from ruleweir.service.status import StatusService
 
 if TYPE_CHECKING:

@@ -2,6 +2,8 @@
 
 import secrets
 import time
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec import UNSET
@@ -9,45 +11,14 @@ from msgspec import UNSET
 from ruleweir.core.placement import nodes_with
 from ruleweir.core.retries import can_be_retried
 from ruleweir.errors import NotFound, Refused
-from ruleweir.language.secrets import mask
-from ruleweir.model import Command, Run, RunIds, RunStatus, ShardId, Stage, to_iso
-from ruleweir.replies import Page, Receipt, RunView, StageView, Watch
+from ruleweir.model import Command, Run, RunIds, RunStatus, ShardId
+from ruleweir.replies import LogPage, LogPart, Page, Receipt, RunView, Watch
 from ruleweir.service.base import ServiceBase, page_size
+from ruleweir.service.run_views import MOST_SHOWN, attempt_view, detailed_view, run_view
 
 LARGEST_BACKFILL = 10_000
-_MOST_FILES = 100
+_LOG_CHUNKS_IN_A_PAGE = 100
 _AFTER = ">"
-
-
-def iso(millis: int | None) -> str | None:
-    return None if millis is None else to_iso(millis)
-
-
-def run_view(run: Run, name: str) -> RunView:
-    return RunView(
-        run.id,
-        name,
-        run.status.value,
-        run.cause,
-        to_iso(run.logical_time),
-        iso(run.through),
-        to_iso(run.created_at),
-        iso(run.started_at),
-        iso(run.finished_at),
-        run.messages,
-        run.dead_letters,
-        run.parked,
-        run.reason,
-        list(map(_stage_view, run.stages)),
-        run.earlier,
-        run.failover,
-    )
-
-
-def _stage_view(stage: Stage) -> StageView:
-    files = stage.data.get("files") if isinstance(stage.data, dict) else None
-    urls = [mask(str(url)) for url in files[:_MOST_FILES]] if isinstance(files, list) else []
-    return StageView(stage.type, stage.state, stage.text, stage.seconds, urls)
 
 
 def _checked_time(written: str) -> str:
@@ -67,22 +38,49 @@ class RunService(ServiceBase):
         name: str | None = None,
         *,
         status: str | None = None,
+        first: str = "",
+        last: str = "",
         cursor: str = "",
         limit: int = 20,
     ) -> Page[RunView]:
-        """List runs, newest first."""
-        key = None if name is None else self._find(name).rule.key
+        """List runs, newest first. `first` and `last` bound their logical times, inclusively."""
+        rule, start, end = None if name is None else self._find(name).rule, None, None
+        if first or last:
+            from ruleweir.rules.forecast import logical_range
+
+            start, end = logical_range(rule, first, last)
         if status and status.upper() not in RunStatus.__members__:
             raise Refused(f'"{status}" is not a status. Use one of: {", ".join(RunStatus)}.')
         wanted = RunStatus(status.upper()) if status else None
-        runs = self.store.history(key, page_size(limit) + 1, status=wanted, before=cursor)
+        runs = self.store.history(
+            rule.key if rule else None,
+            page_size(limit) + 1,
+            status=wanted,
+            before=cursor,
+            first=start,
+            last=end,
+        )
         names = self.store.rule_names({run.rule for run in runs})
         views = [run_view(run, names[run.rule]) for run in runs[:limit]]
         return Page(views, views[-1].id if runs[limit:] else None)
 
     def run(self, run_id: str) -> RunView:
         run = self._run(run_id)
-        return run_view(run, self.store.rule_names({run.rule})[run.rule])
+        before, after = self.store.chain(run.id, MOST_SHOWN)
+        names = self.store.rule_names({one.rule for one in (run, *before, *after)})
+        return detailed_view(run, before, after, names)
+
+    def logs(self, run_id: str, *, cursor: int = 0) -> LogPage:
+        """What a run's commands and functions have printed, from a cursor on."""
+        run = self._run(run_id)  # First, since a run's end is stored after all of its log.
+        found = list(self.store.logs(run.id, cursor, _LOG_CHUNKS_IN_A_PAGE + 1).items())
+        chunks = dict(found[:_LOG_CHUNKS_IN_A_PAGE])
+        parts = [
+            LogPart(attempt_view(attempt), "".join(chunk.text for chunk in same))
+            for attempt, same in groupby(chunks.values(), attrgetter("attempt"))
+        ]
+        has_more = len(found) > len(chunks)
+        return LogPage(parts, max(chunks, default=cursor), has_more, run.finished_at is not None)
 
     def flush(self, name: str) -> Receipt:
         """Close the rule's open windows, on every node that is running."""
