@@ -16,7 +16,7 @@ from ruleweir.errors import NeedsAttention, RuleweirError, Unavailable, describe
 from ruleweir.language.fields import format_duration
 from ruleweir.language.secrets import mask
 from ruleweir.model import Attempt, Change, Counters, Run, RunStatus
-from ruleweir.records.transform.base import Runaway
+from ruleweir.records.transform.base import Runaway, UnknownColumn
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.files import faults_of
 from ruleweir.runtime.batching.shard_spool import ShardSpool
@@ -117,6 +117,7 @@ class Execution:
             return self._transitions.ended(self.run, self._ending)
         edited, step, self._attempt = self._current.edited, None, None
         self._interruptible = asyncio.current_task()
+        is_ahead = not self.admitted.is_set()
         try:
             if not self._is_settled and (settled := await self._settle()):
                 return settled
@@ -128,6 +129,9 @@ class Execution:
         except Exception as error:
             self._release()
             self._interruptible = asyncio.current_task()
+            if is_ahead and isinstance(error, UnknownColumn) and not self._ending:
+                await self.admitted.wait()  # An earlier batch may be about to bring the column.
+                return None
             return None if self._ending else await self._after_failure(step, error, edited)
 
     async def _settle(self) -> Transition | None:
