@@ -55,6 +55,7 @@ def test_a_failed_job_is_followed_read_retried_and_traced_through_its_chain(engi
             return len(client.history(name, **bounds).items)
 
         # A bare date is read in the rule's zone, and in UTC without one.
-        assert count("extract", first="2025-01-02", last="2025-01-02") == 1
+        for name in ("extract", "load"):
+            assert count(name, first="2025-01-02", last="2025-01-02") == 1
         assert [count("extract", last="2025-01-01"), count(None, last="2025-01-01")] == [0, 2]
         assert run.id not in engine.cli("history", "--from", "2025-01-03").stdout

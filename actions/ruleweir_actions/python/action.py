@@ -1,5 +1,6 @@
 """`PythonAction`."""
 
+import os
 import pickle
 import re
 import select
@@ -117,15 +118,12 @@ class PythonAction(Action[PythonSettings]):
 
     def _call(self, context: Context, arguments: Sequence[Any]) -> list[tuple[str, Any]]:
         group, version = self._worker()
-        process, watch = group.process, select.poll()
+        process = group.process
         assert process.stdin and process.stdout  # noqa: PT018
-        watch.register(process.stdout, select.POLLIN)
         try:
             pickle.dump(arguments, process.stdin)
             process.stdin.flush()
-            while not watch.poll(50):
-                if context.cancelled.is_set():
-                    raise Cancelled("the attempt was cancelled")
+            _log_until_it_replies(process, context)
             outcomes: list[tuple[str, Any]] = pickle.load(process.stdout)
         except BaseException as error:
             with suppress(subprocess.TimeoutExpired):
@@ -153,7 +151,30 @@ class PythonAction(Action[PythonSettings]):
                 group.end()
         command = [sys.executable, "-P", "-u", "-m", "ruleweir_actions.python.worker"]
         command += [self.settings.function, str(self.settings.directory)]
-        return ProcessGroup(command, {}, stdin=subprocess.PIPE, stdout=subprocess.PIPE), version
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return ProcessGroup(command, {}, **pipes), version
+
+
+def _log_until_it_replies(process: subprocess.Popen[bytes], context: Context) -> None:
+    """The function's process sends all that it prints to its standard error."""
+    assert process.stdout and process.stderr  # noqa: PT018
+    replies, printed, watch = process.stdout.fileno(), process.stderr.fileno(), select.poll()
+    for pipe in (replies, printed):
+        watch.register(pipe, select.POLLIN)
+    with context.open_log() as write:
+        while True:
+            ready = dict(watch.poll(50))
+            if replies in ready:
+                ready |= watch.poll(0)  # It may have printed between the looks at the two pipes.
+            if printed in ready:
+                if data := os.read(printed, 2**20):
+                    write(data)
+                else:
+                    watch.unregister(printed)
+            if replies in ready:
+                return
+            if context.cancelled.is_set():
+                raise Cancelled("the attempt was cancelled")
 
 
 def _error(kind: str, detail: Any) -> Exception:

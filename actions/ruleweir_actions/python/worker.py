@@ -44,6 +44,7 @@ def _outcome(call: Callable[[Any], Any], data: Any) -> tuple[str, Any]:
     except Unavailable as error:
         return "outage", (str(error), error.retry_after)
     except Exception as error:
+        traceback.print_exc()
         kind = "outage" if isinstance(error, ConnectionError | TimeoutError) else "fault"
         text = f"{type(error).__name__}: {error} ({_source_line(error)})"
         return kind, (text, None) if kind == "outage" else text

@@ -14,7 +14,6 @@ from ruleweir.core.timetables.timetable import Every, Timetable
 from ruleweir.core.triggers import Trigger, is_met, leaves
 from ruleweir.errors import InvalidRule, Refused
 from ruleweir.language.fields import is_whole_day, parse_time
-from ruleweir.language.rule_model import look_up
 from ruleweir.model import ProgramScope, StoredRule, to_datetime, to_millis
 from ruleweir.replies import Forecast
 from ruleweir.rules.clocks import instant
@@ -108,12 +107,9 @@ def _adapter() -> TypeAdapter[Schedule]:
     return TypeAdapter(Schedule)
 
 
-def logical_range(
-    stored: StoredRule | None, first: str, last: str
-) -> tuple[int | None, int | None]:
-    """Read the bounds of a range in the rule's own zone, or else in UTC. Either may be empty."""
-    schedule = look_up(stored.definition, "schedule") if stored else None
-    zone = ZoneInfo(getattr(read_schedule(schedule or {}), "timezone", "") or "UTC")
+def logical_range(first: str, last: str, zone_name: str) -> tuple[int | None, int | None]:
+    """Read the bounds of a range of logical times. Either may be empty."""
+    zone = ZoneInfo(zone_name or "UTC")
     return _bound(first, zone) if first else None, _bound(last, zone, is_end=True) if last else None
 
 

@@ -44,16 +44,18 @@ class RunService(ServiceBase):
         limit: int = 20,
     ) -> Page[RunView]:
         """List runs, newest first. `first` and `last` bound their logical times, inclusively."""
-        rule, start, end = None if name is None else self._find(name).rule, None, None
+        snapshot, start, end = None if name is None else self._find(name), None, None
         if first or last:
             from ruleweir.rules.forecast import logical_range
 
-            start, end = logical_range(rule, first, last)
+            # A rule that follows others has their zone, which only its runs know.
+            latest = snapshot.last_run if snapshot else None
+            start, end = logical_range(first, last, latest.timezone if latest else "")
         if status and status.upper() not in RunStatus.__members__:
             raise Refused(f'"{status}" is not a status. Use one of: {", ".join(RunStatus)}.')
         wanted = RunStatus(status.upper()) if status else None
         runs = self.store.history(
-            rule.key if rule else None,
+            snapshot.rule.key if snapshot else None,
             page_size(limit) + 1,
             status=wanted,
             before=cursor,
