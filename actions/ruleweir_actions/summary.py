@@ -1,10 +1,12 @@
-"""`SummaryAction`."""
+"""`SummaryAction`: a ready-made grouping query, run as any SQL transform is."""
 
 import math
-from collections import Counter, defaultdict
+import threading
+from collections.abc import Iterator
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 from pydantic import Field
@@ -23,9 +25,14 @@ from ruleweir.language.fields import OneOrMore
 from ruleweir.language.json_text import as_key
 from ruleweir.language.rule_model import fault, shown
 from ruleweir.model import to_iso, to_millis
+from ruleweir.records.transform.base import Job, Transform
+
+if TYPE_CHECKING:
+    from ruleweir.records.transform.tables import Shelf
 
 MOST_GROUPS = 100_000
 Paths = Annotated[tuple[str, ...], OneOrMore]
+_PLACES = 12
 _MEASURES = ("sum", "min", "max", "mean")
 
 
@@ -59,25 +66,42 @@ class SummarySettings(ActionSettings):
         return [fault(("by",), text)] * (len(set(names)) < len(names))
 
 
-class _Totals:
-    """One field's numbers under one key. Integers are added up apart, so their sum is exact."""
+class _Totals(NamedTuple):
+    """One field's numbers under one key, as the query gives them."""
 
-    def __init__(self) -> None:
-        self._count = 0
-        self._sums: dict[type, float] = {}
-        self._min, self._max = math.inf, -math.inf
+    numbers: int
+    exact: Decimal | None
+    rest: float | None
+    """The sum of the numbers that are too large or too fine to be added up as decimals."""
+    are_whole: bool
+    least: str
+    greatest: str
 
-    def add(self, number: float) -> None:
-        self._count += 1
-        self._sums[type(number)] = self._sums.get(type(number), 0) + number
-        if number < self._min or (number == self._min and type(number) is int):
-            self._min = number
-        if number > self._max or (number == self._max and type(number) is int):
-            self._max = number
+    def measure(self, name: str) -> float | None:
+        if not self.numbers:
+            return None
+        if name in ("min", "max"):
+            number: float = msgspec.json.decode(self.least if name == "min" else self.greatest)
+            return number
+        total = Fraction(self.exact or 0)
+        if name == "mean":
+            return float(total / self.numbers) + (self.rest or 0) / self.numbers
+        return int(total) if self.are_whole else float(total) + (self.rest or 0)
 
-    def measure(self, name: str) -> float:
-        total = sum(self._sums.values())
-        return {"sum": total, "min": self._min, "max": self._max, "mean": total / self._count}[name]
+
+def _query(fields: int) -> str:
+    """The records hold each number as its text: in `exact_N` if a decimal can take it."""
+    totals = (
+        f"""count({text}), sum({decimal}), fsum(rest_{at}::DOUBLE),
+        bool_and(regexp_full_match({text}, '-?[0-9]+')),
+        arg_min({text}, {order}), arg_max({text}, {order})"""
+        for at in range(fields)
+        for text in [f"coalesce(exact_{at}, rest_{at})"]
+        for decimal in [f"exact_{at}::DECIMAL(38, {_PLACES})"]
+        for order in [f"row({text}::DOUBLE, {decimal})"]
+    )
+    columns = ", ".join(["key", "count(*)", *totals])
+    return f"SELECT {columns} FROM records GROUP BY key ORDER BY key"
 
 
 class SummaryAction(Action[SummarySettings]):
@@ -92,6 +116,12 @@ class SummaryAction(Action[SummarySettings]):
         self._fields = {
             path: path_expression(path, ".").evaluate for _, _, path in settings.outputs()
         }
+        self._query: Transform | None = None
+        self._opening = threading.Lock()
+
+    def close(self) -> None:
+        if self._query:
+            self._query.close()
 
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
@@ -99,19 +129,7 @@ class SummaryAction(Action[SummarySettings]):
 
     def run(self, context: Context, batch: Batch) -> Result:
         rejected: dict[int, str] = {}
-        counts: Counter[bytes] = Counter()
-        totals: dict[tuple[bytes, str], _Totals] = defaultdict(_Totals)
-        for chunk in batch.chunks():
-            for _, records in batch.reader.map_records(self._key_and_numbers, chunk, rejected):
-                for key, numbers in records:
-                    counts[key] += 1
-                    for path, number in numbers:
-                        totals[key, path].add(number)
-                if len(counts) > MOST_GROUPS:
-                    raise NeedsAttention(
-                        f"the batch has over {MOST_GROUPS:,} keys. "
-                        "Use a coarser key or a smaller window."
-                    )
+        groups = self._groups(context, batch, rejected)
         names, outputs = (
             [path.replace(".", "_") for path in self.settings.by],
             self.settings.outputs(),
@@ -120,13 +138,10 @@ class SummaryAction(Action[SummarySettings]):
         period = {"period_start": start, "period_end": end}
         period = {name: at for name, at in period.items() if name not in names}
         rows = [
-            dict(zip(names, msgspec.json.decode(key), strict=True), count=counts[key])
-            | {
-                name: totals[key, path].measure(measure) if (key, path) in totals else None
-                for name, measure, path in outputs
-            }
+            dict(zip(names, msgspec.json.decode(key), strict=True), count=count)
+            | {name: totals[path].measure(measure) for name, measure, path in outputs}
             | period
-            for key in sorted(counts)
+            for key, count, totals in groups
         ]
         text = f"{len(rows)} {'key' if len(rows) == 1 else 'keys'}{self._absences(rows)}"
         return Result(text, rejected, rows, hands_on=True)
@@ -141,18 +156,60 @@ class SummaryAction(Action[SummarySettings]):
         fix = ' Write a field without "body.".' * any(path.startswith("body.") for path in absent)
         return f". No message has {' or '.join(map(shown, absent))}.{fix}"
 
-    def _key_and_numbers(self, record: dict[str, Any]) -> tuple[bytes, list[tuple[str, float]]]:
+    def _groups(
+        self, context: Context, batch: Batch, rejected: dict[int, str]
+    ) -> Iterator[tuple[bytes, int, dict[str, _Totals]]]:
+        """Each key, in order, with its count and the totals of each field."""
+        from ruleweir.records.transform.sql import SqlTransform
+
+        with self._opening:
+            self._query = self._query or SqlTransform(
+                _query(len(self._fields)), context.state.directory
+            )
+        job = Job({}, context.cancelled, context.state.scratch)
+        width = len(_Totals._fields)
+        for part in self._query.run(self._records(batch, job, rejected), job).batches():
+            for key, count, *cells in zip(*(one.to_pylist() for one in part.columns), strict=True):
+                totals = (_Totals(*cells[at : at + width]) for at in range(0, len(cells), width))
+                yield key, count, dict(zip(self._fields, totals, strict=True))
+
+    def _records(self, batch: Batch, job: Job, rejected: dict[int, str]) -> "Shelf":
+        """Keys are JSON and numbers are text, since their types may differ between records."""
+        import pyarrow as pa
+
+        from ruleweir.records.transform.tables import Shelf
+
+        names = (f"{kind}_{at}" for at in range(len(self._fields)) for kind in ("exact", "rest"))
+        schema = pa.schema([("key", pa.binary()), *((name, pa.string()) for name in names)])
+        shelf, keys = Shelf(schema, job.scratch), set[bytes]()
+        for chunk in batch.chunks():
+            messages = batch.reader.map_records(self._row, chunk, rejected)
+            if columns := list(zip(*(row for _, rows in messages for row in rows), strict=True)):
+                keys.update(columns[0])
+                shelf.add(pa.record_batch(columns, schema=schema))
+            if len(keys) > MOST_GROUPS:
+                raise NeedsAttention(
+                    f"the batch has over {MOST_GROUPS:,} keys. "
+                    "Use a coarser key or a smaller window."
+                )
+        return shelf
+
+    def _row(self, record: dict[str, Any]) -> list[Any]:
         scope = {"body": record}
-        return as_key([key(scope) for key in self._keys]), [
-            (path, _number(value, path))
-            for path, read in self._fields.items()
-            if (value := read(scope)) is not None
-        ]
+        row: list[Any] = [as_key([key(scope) for key in self._keys])]
+        for path, read in self._fields.items():
+            row += _exact_or_rest(read(scope), path)
+        return row
 
 
-def _number(value: Any, path: str) -> float:
-    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
-        return value
-    if type(value) is Decimal and abs(value) < 10**308:
-        return float(value)
-    raise BadMessage(f'"{path}" is not a number that can be added up')
+def _exact_or_rest(value: Any, path: str) -> tuple[str | None, str | None]:
+    if value is None:
+        return None, None
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return str(value), None
+    if type(value) not in (float, Decimal) or not (math.isfinite(value) and abs(value) < 10**308):
+        raise BadMessage(f'"{path}" is not a number that can be added up')
+    # The shortest text of a double has the digits that it was sent with.
+    number = float(value)
+    is_exact = abs(number) < 2**63 and round(number, _PLACES) == number
+    return (repr(number), None) if is_exact else (None, repr(number))
