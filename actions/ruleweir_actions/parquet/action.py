@@ -1,7 +1,7 @@
 """`ParquetAction`. Arrow is imported only once one is built, so that checking a rule is quick."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -15,11 +15,14 @@ from ruleweir.action import (
     Context,
     Dataset,
     NeedsAttention,
+    Partition,
     PartitionTracker,
     Prepared,
     Result,
 )
+from ruleweir.action.sources import PartitionRows
 from ruleweir.records.schema.columns import Column
+from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.spelling import DirectorySpelling
 from ruleweir_actions.storage.action import CommitPlan, Draft, FileWritingAction
@@ -75,6 +78,11 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         from ruleweir.records.decoder import Decoding, SchemaGrew
         from ruleweir_actions.parquet.writing import DirectorySchema
 
+        if self.settings.mode == "replace" and not context.sources:
+            raise NeedsAttention(
+                '"mode": "replace" is for the rows that a transform makes from partitions, and '
+                'this run has none. Remove "mode".'
+            )
         while True:
             reading = Decoding(self._decoder, DirectorySchema(self._schema, context.state))
             if self.settings.proto_file and (waiting := self._schema.waiting):
@@ -90,6 +98,8 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                     tables = (rows.table for rows in reading.rows(batch.chunks()))
                     drafts, notes = self._write(context, "", tables), {}
                 notes["widenings"] = reading.layout.stored.widenings
+                if self._replaces(context):
+                    notes["replaces"] = msgspec.to_builtins(Replacement.of(context))
                 return Prepared(
                     self.plan(context, drafts, notes), reading.rejected, reading.rescued
                 )
@@ -98,9 +108,40 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
         if plan.notes["widenings"] > self._rewritten:
             self._widen_first_files(context, plan)
+        if "replaces" in plan.notes:
+            return self._replace(context, plan)
         return super().commit(context, plan)
 
-    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
+    def _replaces(self, context: Context) -> bool:
+        return bool(context.sources) and self.settings.mode != "append"
+
+    def _replace(self, context: Context, plan: CommitPlan) -> Result | Prepared:
+        replacement = msgspec.convert(plan.notes["replaces"], Replacement)
+        replacer, spelt = Replacer(self, context.state), self._spelling.current(context)
+        written = [draft.directory for draft in plan.drafts]
+        with self._locked(context):
+            if not replacer.begin(replacement, context.run_id, written):
+                self.discard(context, plan)
+                return Result("skipped: a later run has read the same partitions")
+            if not self.reveal(context, plan):
+                return Prepared(plan)
+            by_tag = replacer.directories(replacement)
+            changed = {spelt(one) for some in by_tag.values() for one in some}
+            replacer.finish(replacement, context.run_id, changed | set(written))
+        self._note_types(context, plan)
+        result = self.result(context, plan)
+        if not self.partition_tracker:
+            # Unlike its file's, this name is the same each time, so the next rule replaces too.
+            (dataset,) = self.datasets(self.settings, context.rule)
+            paths = dict(zip(replacement.tags, result.data["files"], strict=False))
+            named = (Partition(dataset, ANY_FILE + tag, paths.get(tag, "")) for tag in by_tag)
+            return replace(result, partitions=list(named))
+        self._spelling.catch_up(context, written)
+        self._partitions.report_unplaced(context, plan.notes)
+        raised = self.partition_tracker.replaced(context, map(self._spelling.earlier, changed))
+        return replace(raised, text=result.text, data=result.data)
+
+    def _note_types(self, context: Context, plan: CommitPlan) -> None:
         if self._schema.load(context.state).stored.widenings != plan.notes["widenings"]:
             # It was prepared with earlier types, and may now be the first in its directory.
             self._schema.note_outdated_file(context.state)
@@ -108,6 +149,9 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             self._rewriter(context).rewrite_first(_directories_above(plan))
         elif plan.drafts:
             self._schema.note_file(context.state)
+
+    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
+        self._note_types(context, plan)
         if not self.partition_tracker:
             return result
         directories = [draft.directory for draft in plan.drafts]
@@ -124,6 +168,23 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             for path in plan.notes.get("unknown", ())
         )
         return replace(result, text=text, partitions=raised.partitions, saves=raised.saves)
+
+    @contextmanager
+    def read_partitions(self, context: Context, names: Sequence[str]) -> Iterator[PartitionRows]:
+        from ruleweir_actions.parquet.reading import PartitionReader
+
+        reader = PartitionReader(self, context)
+        self._spelling.resume(context)
+        # The lock keeps compaction away, and first finishes a merge that a crash cut short.
+        with self._locked(context):
+            spelt = self._spelling.current(context) if self.settings.partition_by else str
+            entries = reader.files_in(list(map(spelt, names)))
+            yield reader.rows(entries, self._schema.known(context.state))
+
+    def partitions_during(self, context: Context, start: int, end: int) -> list[str]:
+        from ruleweir_actions.parquet.reading import PartitionReader
+
+        return sorted(PartitionReader(self, context).during(start, end))
 
     def maintain(self, context: Context) -> None:
         self._spelling.resume(context)
@@ -193,7 +254,8 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         pieces = self._encoder.encode(counted(), context.rule_key, directory)
         if not (first := next(pieces, None)):
             return []
-        draft = self.write_draft(context, chain([first], pieces), directory)
+        tag = tag_for(context, context.sources[0]) if self._replaces(context) else ""
+        draft = self.write_draft(context, chain([first], pieces), directory, tag)
         draft.rows = rows
         report_rescued(context, self._schema.cached_root, rescued)
         return [draft]

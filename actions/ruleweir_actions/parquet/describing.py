@@ -25,7 +25,7 @@ _PATH_VALUES = {
 
 
 def columns(root: Column, parts: Sequence[Part]) -> list[ColumnInfo]:
-    in_path = _partition_columns(root, parts)
+    in_path = partition_columns(root, parts)
     found = [
         ColumnInfo(path, column.kind if column.fields else column.sql(), column.since, False)
         for path, column in root.walk()
@@ -45,7 +45,7 @@ def table_columns(
 
     One in the path is text if any directory has a value that its column's type cannot hold.
     """
-    in_path = _partition_columns(root, parts)
+    in_path = partition_columns(root, parts)
     in_files = {name: column for name, column in root.written().items() if name not in in_path}
     if typed := {name: one.kind for name, one in in_path.items() if one.kind in _PATH_VALUES}:
         for values in map(values_in, _directories(files, "", len(in_path))):
@@ -100,7 +100,8 @@ def _cells(values: pa.Array) -> int:
     return len(values)
 
 
-def _partition_columns(root: Column, parts: Sequence[Part]) -> dict[str, Column]:
+def partition_columns(root: Column, parts: Sequence[Part]) -> dict[str, Column]:
+    """The columns that the path holds."""
     written = root.written()
     found = {name: written.get(name, _TEXT) for part in parts for name in part.names}
     plain = (*_PATH_VALUES, "date", "decimal")

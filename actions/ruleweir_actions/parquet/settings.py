@@ -11,6 +11,7 @@ from ruleweir_actions.storage.settings import FileSettings
 
 Codec = Literal["GZIP", "SNAPPY", "ZSTD", "LZ4", "BROTLI", "UNCOMPRESSED"]
 Timestamps = Literal["int64", "int96"]
+Mode = Literal["append", "replace"]
 _LEVELS = {"GZIP": (1, 9), "ZSTD": (1, 22), "LZ4": (1, 12), "BROTLI": (0, 11)}
 
 
@@ -41,6 +42,9 @@ class ParquetSettings(RowSettings, CodecSettings):
 
     verbatim: ClassVar = RowSettings.verbatim | FileSettings.verbatim
 
+    mode: Annotated[Mode, choice("a mode", *get_args(Mode))] | None = Field(
+        None, description="Default: replace where a transform reads partitions, and else append."
+    )
     lateness: Duration = Field(
         600_000, description="How long a time partition waits for stragglers."
     )

@@ -40,6 +40,8 @@ class Draft(msgspec.Struct, omit_defaults=True):
     moved: int = 0
     """How many milliseconds its `{epoc}` has moved on, because the name was taken."""
     upload: Upload | None = None
+    tag: str = ""
+    """Goes in its name, with its run's key, so that a later run can find and replace it."""
 
 
 class CommitPlan(msgspec.Struct, frozen=True):
@@ -117,10 +119,12 @@ class FileWritingAction(TwoPhaseAction[S]):
     def close(self) -> None:
         self.files.close()
 
-    def write_draft(self, context: Context, pieces: Iterable[bytes], directory: str = "") -> Draft:
+    def write_draft(
+        self, context: Context, pieces: Iterable[bytes], directory: str = "", tag: str = ""
+    ) -> Draft:
         """Write a file for that directory where no reader looks. The caller sets its `rows`."""
         if self._uploads:
-            name = self._name(context, context.rule, Draft(directory=directory))
+            name = self._name(context, context.rule, Draft(directory=directory, tag=tag))
             upload = self._uploads.begin(name, pieces, context.idempotency_key)
             if context.cancelled.is_set():
                 self._uploads.abort(upload)
@@ -128,7 +132,7 @@ class FileWritingAction(TwoPhaseAction[S]):
             return Draft(directory=directory, upload=upload)
         hidden = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
         self.write_checked(context, hidden, pieces)
-        return Draft(hidden, directory=directory)
+        return Draft(hidden, directory=directory, tag=tag)
 
     def write_checked(self, context: Context, name: str, pieces: Iterable[bytes]) -> None:
         size = 0
@@ -160,6 +164,12 @@ class FileWritingAction(TwoPhaseAction[S]):
 
     def commit(self, context: Context, data: Any) -> Result | Prepared:
         plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
+        if not self.reveal(context, plan):
+            return Prepared(plan)
+        return self.committed(context, plan, self.result(context, plan))
+
+    def reveal(self, context: Context, plan: CommitPlan) -> bool:
+        """Give the drafts their names. False if some were taken, and the plan has new ones."""
         if plan.location != self.location.identity:
             raise NeedsAttention(
                 f"this batch was prepared in another directory than {self.location.url()}. Restore "
@@ -179,16 +189,24 @@ class FileWritingAction(TwoPhaseAction[S]):
         for draft in blocked:
             self._find_free_name(context, plan, draft)
         if blocked:
-            return Prepared(plan)
+            return False
         for entry in self.files.entries(prefix=_prefix(context)) if plan.sweep else ():
             self.files.delete(entry.name)
-        return self.committed(context, plan, self._result(context, plan))
+        return True
+
+    def discard(self, context: Context, plan: CommitPlan) -> None:
+        """Drop the drafts that have not been revealed."""
+        for draft in plan.drafts:
+            if self._uploads and draft.upload:
+                self._uploads.abort(draft.upload)
+        for entry in self.files.entries(prefix=_prefix(context)):
+            self.files.delete(entry.name)
 
     def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
         """The last step of a commit, which may be repeated like the rest."""
         return result
 
-    def _result(self, context: Context, plan: CommitPlan) -> Result:
+    def result(self, context: Context, plan: CommitPlan) -> Result:
         names = [self._name(context, plan.rule, draft) for draft in plan.drafts]
         urls, rows = list(map(self.location.url, names)), sum(draft.rows for draft in plan.drafts)
         where = ", ".join(urls)
@@ -211,6 +229,7 @@ class FileWritingAction(TwoPhaseAction[S]):
     def _name(self, context: Context, rule: str, draft: Draft) -> str:
         if draft.upload:
             return draft.upload.name
+        has_key = draft.tag or not self.files.renames_atomically
         name = naming.render(
             self.settings.file_name,
             rule=rule,
@@ -220,7 +239,7 @@ class FileWritingAction(TwoPhaseAction[S]):
             ),
             moved=draft.moved,
             extension=self.extension,
-            suffix="" if self.files.renames_atomically else f"_{context.idempotency_key}",
+            suffix=f"{draft.tag}_{context.idempotency_key}" if has_key else "",
         )
         return posixpath.join(draft.directory, name)
 

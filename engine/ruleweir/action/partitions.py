@@ -15,6 +15,7 @@ from ruleweir.core.completion import (
     after_commit,
     while_idle,
 )
+from ruleweir.model import to_millis
 from ruleweir.records.partitioning.spec import Period
 
 
@@ -63,6 +64,22 @@ class PartitionTracker:
         return replace(
             timed, partitions=[*partitions, *timed.partitions], saves={**saves, **timed.saves}
         )
+
+    def replaced(self, context: Context, names: Iterable[str]) -> Result:
+        """Complete at once the partitions that a replacement wrote to or emptied.
+
+        Use it in place of `committed`. A partition that was complete before is late.
+        """
+        keys = {name: self._key("partition", context, name) for name in sorted(names)}
+        completed = [
+            Completed(name, bool(context.state.load(key)[0])) for name, key in keys.items()
+        ]
+        state = self._load(context)
+        # The dataset is complete as far as its sources are.
+        reached = max(state.watermark, to_millis(context.period_end))
+        advance = Advance(msgspec.structs.replace(state, watermark=reached), completed, reached)
+        result = self._complete(context, advance)
+        return replace(result, saves={**dict.fromkeys(keys.values(), True), **result.saves})
 
     def when_idle(self, context: Context) -> Result:
         now, settled = context.clock(), context.settled_until()

@@ -11,6 +11,7 @@ from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.maintenance import retyping
 from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile, counted
 from ruleweir_actions.parquet.maintenance.swapping import Swapper
+from ruleweir_actions.parquet.replacing import tag_in
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.stored_files import OwnFile, data_files
 from ruleweir_actions.storage.action import FileWritingAction
@@ -99,7 +100,8 @@ class Upkeep:
 
     def _sources(self, neighbours: Sequence[Entry]) -> Iterator[_Source]:
         target = retyping.target_for(self._schema.load(self._state), neighbours[0].name)
-        for file in self._mine(neighbours):
+        # A file that a later run may replace has to stay apart from all others.
+        for file in self._mine(entry for entry in neighbours if not tag_in(entry.name)):
             if reason := retyping.obstacle(file.schema, target):
                 self._inventory.faults[file.entry.name] = reason
             else:
