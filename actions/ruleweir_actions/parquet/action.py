@@ -16,11 +16,11 @@ from ruleweir.action import (
     Dataset,
     NeedsAttention,
     Partition,
+    PartitionRows,
     PartitionTracker,
     Prepared,
     Result,
 )
-from ruleweir.action.sources import PartitionRows
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from ruleweir.action import Cancelled, Context, NeedsAttention
-from ruleweir.action.sources import PartitionRows
+from ruleweir.action import Cancelled, Context, NeedsAttention, PartitionRows
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.partitioning.names import values_in
 from ruleweir.records.partitioning.spec import Part

@@ -15,6 +15,7 @@ from ruleweir.action.context import (
 from ruleweir.action.partitions import PartitionTracker
 from ruleweir.action.progress import BatchProgress, Resumable
 from ruleweir.action.protocols import Route
+from ruleweir.action.sources import PartitionRows
 from ruleweir.core.completion import Bulk
 from ruleweir.errors import BadMessage, Cancelled, Expired, NeedsAttention, Unavailable
 from ruleweir.language.fields import RulePath
@@ -41,6 +42,7 @@ __all__ = [
     "NeedsAttention",
     "Outgoing",
     "Partition",
+    "PartitionRows",
     "PartitionTracker",
     "Prepared",
     "Publisher",
