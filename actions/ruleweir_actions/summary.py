@@ -119,10 +119,6 @@ class SummaryAction(Action[SummarySettings]):
         self._query: Transform | None = None
         self._opening = threading.Lock()
 
-    def close(self) -> None:
-        if self._query:
-            self._query.close()
-
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
         return parameters  # It reaches nothing outside.

@@ -21,6 +21,7 @@ from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
+from ruleweir.runtime.runs.sources import reads_partitions
 from ruleweir.runtime.runs.transforming import Shaped, Source, Transforming
 from ruleweir.runtime.runs.views import View, count_untaken, split
 from ruleweir.runtime.services import Services
@@ -96,6 +97,15 @@ async def perform(
     if is_handed_on and context.results[-1].data is None:
         return skipped(spec, "the action that gives it rows was skipped")
     is_transformed = bool(spec.transform or (rule.transform and not is_handed_on))
+    partitions = None
+    if (is_transformed or is_handed_on) and reads_partitions(rule):
+        found = await services.in_worker(transforming.sources, services.store, rule, context)
+        if not found.partitions:
+            return skipped(spec, "the dataset has no partition for this run's time")
+        context = msgspec.structs.replace(
+            context, sources=tuple(found.partitions), sources_read_at=found.read_at
+        )
+        partitions = None if is_handed_on else found
     rows: Batch | None = None
     if is_handed_on or (not run.messages and (action.takes_rows or is_transformed)):
         value = context.results[-1].data if is_handed_on else context.payload
@@ -106,7 +116,8 @@ async def perform(
     source: Batch = spooled if rows is None else rows
     shaped = None
     if is_transformed:
-        given = Source(source, is_handed_on, left_out, replayed.rows if rows is None else ())
+        replayed_rows = replayed.rows if rows is None else ()
+        given = Source(source, is_handed_on, left_out, replayed_rows, partitions)
         shaped = await _transformed(services, transforming, rule, spec, given, context)
         source = shaped.rows
     elif not len(source) and spec.when and not spec.when.holds({"body": context.payload}):
@@ -172,6 +183,9 @@ async def _call(
             )
         elif views:
             answer = await attempt(services, action, context, views[1], None, spec.timeout)
+        elif context.sources and spec.takes_format:
+            # An earlier run's rows must be replaced, even by none.
+            answer = await attempt(services, action, context, Bodies(), None, spec.timeout)
         else:
             answer = skipped(spec, _NO_MATCH)
         unread |= {number: why for one in views.values() for number, why in one.rejected.items()}

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from ruleweir.action import Batch, Context
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk, envelope, to_millis
+from ruleweir.model.ports import Store
 from ruleweir.records.transform.base import BadRow, Job, Transform, UnknownColumn
 from ruleweir.records.transform.spec import TIMES, TransformSpec
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.rule import Rule
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
+from ruleweir.runtime.runs.sources import Sources, choose_sources
 from ruleweir.runtime.runs.transformers import Transformers
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Source(NamedTuple):
     """The replayed messages that are not for this action."""
     replayed_rows: Collection[int]
     """The replayed messages that are a transform's rows, and are not transformed again."""
+    partitions: Sources | None = None
+    """What the records are read from, in place of the batch."""
 
 
 class Transforming:
@@ -46,6 +50,12 @@ class Transforming:
     def __init__(self, transformers: Transformers) -> None:
         self._transformers = transformers
         self._shared: tuple[object, Shaped] | None = None
+        self._sources: Sources | None = None
+
+    def sources(self, store: Store, rule: Rule, context: Context) -> Sources:
+        """Return the run's source partitions. Call this in a worker thread, before any is read."""
+        self._sources = self._sources or choose_sources(store, rule, context)
+        return self._sources
 
     def rows_for(self, rule: Rule, spec: ActionSpec, source: Source, context: Context) -> Shaped:
         """Call this in a worker thread, and only if one of the two has a transform for it."""
@@ -77,6 +87,8 @@ class Transforming:
         from ruleweir.records.transform.messages import apply, decode
         from ruleweir.runtime.runs.transformed import Transformed
 
+        if source.partitions:
+            return _of_partitions(transform, source.partitions, job)
         batch = source.batch
         if source.is_handed_on:
             key, given = f"records:{rule.key}:{spec.digest}", None
@@ -122,6 +134,16 @@ class Transforming:
             rows, given.replayed, given.arrived_ms, given.routing_key, one_by_one=given.one_by_one
         )
         return Shaped(made, shared.rejected)
+
+
+def _of_partitions(transform: Transform, partitions: Sources, job: Job) -> Shaped:
+    from ruleweir.runtime.runs.source_rows import transform_partitions
+    from ruleweir.runtime.runs.transformed import Transformed
+
+    assert isinstance(job.context, Context)
+    rows = transform_partitions(transform, partitions, job, job.context)
+    arrived_ms = to_millis(job.context.logical_time)
+    return Shaped(Transformed(rows, (), arrived_ms, "", one_by_one=False), {})
 
 
 class _Messages:
