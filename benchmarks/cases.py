@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 PEERS = ("aio-pika", "pika", "faststream")
+QUERY = "SELECT seq, event, amount, country, note FROM records WHERE amount >= 500"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Case:
     window_ms: int = 0
     partition_by: str = ""
     filter: bool = False
+    transform: str = ""
     live: bool = False
     hdfs: bool = False
     rules: int = 1
@@ -42,6 +44,7 @@ CASES = {
     "time-window": Case(window=30_000, window_ms=100),
     "partitions": Case(partition_by="country"),
     "filter": Case(filter=True),
+    "transform": Case(300_000, transform=QUERY, peers=("pika",)),
     "drift": Case(drift=0.01),
     "live": Case(live=True),
     "hdfs": Case(40_000, hdfs=True),

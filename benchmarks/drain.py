@@ -106,6 +106,7 @@ class RunSlot:
         keys |= {"url": self.servers.rabbit.url, "queue": self.queues[0], "out": self.out}
         keys |= {"hdfs": f"http://127.0.0.1:{self.servers.hdfs.http_port}"} if case.hdfs else {}
         keys |= {"filter": int(case.filter), "gzip_level": 1, "window": self.window}
+        keys |= {"transform": case.transform} if case.transform else {}
         self._begin()
         running = start_script("baseline.py", client=self.client, count=self.count, **keys)
         self._publish_live()
@@ -122,6 +123,8 @@ class RunSlot:
             settings["partitionBy"] = case.partition_by
         if case.hdfs:
             settings["hadoop_user_name"], keys["noOfInstance"] = "ingest", 3
+        if case.transform:
+            keys["transform"] = case.transform
         if case.filter:
             keys["when"] = "body.amount >= `500` && body.country != 'XX'"
             count = sum(row["amount"] >= 500 for row in _rows(case, count, self.seed))
@@ -171,7 +174,7 @@ def compare(servers, case, clients, repeat):
             if client != "discard":
                 own, rows = found["rows"], rows or found["rows"]
                 assert own == [row for row in rows if row[0] < turn.count], f"{client} differs"
-                assert case.filter or len(own) == turn.count
+                assert case.filter or case.transform or len(own) == turn.count
             results[client].append([found[key] for key in COLUMNS])
     return {
         client: dict(zip(COLUMNS, map(statistics.median, zip(*found, strict=True)), strict=True))
