@@ -16,6 +16,7 @@ from ruleweir.adapters.store.store import open_store
 from ruleweir.core.routing import EVENTS_EXCHANGE
 from ruleweir.model import Node, Share, Worker
 from ruleweir.model.ports import Broker, Clock
+from ruleweir.replies import TransformSample
 from ruleweir.rules.loops import save_events_exchange
 from ruleweir.runtime.cluster.directory import RulesDirectory
 from ruleweir.runtime.cluster.leftovers import Leftovers
@@ -42,6 +43,8 @@ class Settings:
     allows_api_code: bool = False
     store: str = ""
     """A PostgreSQL URL. By default, the store that the state directory belongs to."""
+    keeps_samples: bool = False
+    """Whether to keep some rows of each transform, for a trial to show."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,8 @@ async def running(
         store.join(Node(store.node, socket.gethostname(), str(home.path)), worker)
         limits = _limits(settings, home)
         listeners = Listeners()
-        services = Services(store, broker, clock, *limits, worker, listeners.on_events)
+        samples = dict[str, TransformSample]() if settings.keeps_samples else None
+        services = Services(store, broker, clock, *limits, worker, listeners.on_events, samples)
         stack.callback(services.workers.shutdown, wait=False, cancel_futures=True)
         stack.push_async_callback(broker.close)
         supervisor = Supervisor(services, listeners, open_spool, home.drain_file.exists)

@@ -355,6 +355,17 @@ class Rejection(Struct, frozen=True):
     reason: str
 
 
+class TransformSample(Struct, frozen=True):
+    """What one transform gave in a trial."""
+
+    place: str
+    """Where it stands in the rule: `transform`, or such as `actions[1].transform`."""
+    columns: dict[str, str]
+    """The type of each column."""
+    rows: list[dict[str, Any]]
+    """The first 20 rows of its last result."""
+
+
 class Rehearsal(Struct, frozen=True):
     """What a rule did with some messages."""
 
@@ -364,6 +375,7 @@ class Rehearsal(Struct, frozen=True):
     """The first 20 dead letters."""
     rows: list[dict[str, Any]]
     """The first 20 rows of the first Parquet file."""
+    transforms: list[TransformSample] = []
 
 
 class Parameter(Struct, frozen=True):

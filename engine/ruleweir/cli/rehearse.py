@@ -6,7 +6,7 @@ import click
 
 from ruleweir.cli.notices import print_notice
 from ruleweir.cli.options import PATH, option
-from ruleweir.cli.output import plural, print_sample, printable
+from ruleweir.cli.output import plural, print_row, print_sample, printable
 
 
 @click.command()
@@ -44,6 +44,11 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
         print(f"… and {more:,} more.")
     for notice in status.notices:
         print_notice(notice, status.name)
+    for sample in outcome.transforms:
+        columns = ", ".join(f"{name} {kind}" for name, kind in sample.columns.items())
+        print("\n" + printable(f"{sample.place}: {columns}"))
+        for row in sample.rows[:5]:
+            print_row(row, indent="  ", width=400)
     print_sample(files, outcome.rows)
     print(
         f"\n{plural(status.received, 'message')}: {status.done:,} done, "

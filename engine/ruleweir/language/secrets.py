@@ -19,7 +19,9 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 }
 _SEALED = re.compile(rf"\$\{{\{{|\$\{{({'|'.join(_SPELLINGS)}):([^}}]*)\}}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\$\{env:[^}]*\}@)[^\s/]+@")
-_SECRET_NAME = re.compile("authorization|cookie|password|secret|token|api.?key", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    "authorization|cookie|password|secret|token|api.?key|(^|_)salt$", re.IGNORECASE
+)
 _SECRET_HOLDER = re.compile(
     f"{_SECRET_NAME.pattern}|(^|access.?|private.?)key$|pass$|pwd$|credentials?$", re.IGNORECASE
 )

@@ -13,7 +13,7 @@ from ruleweir.errors import NeedsAttention
 from ruleweir.language.rule_model import fold, look_up
 from ruleweir.language.secrets import unseal
 from ruleweir.model import DeadLetter, LetterQuery, Outgoing, Run, RunStatus
-from ruleweir.replies import RuleStatus
+from ruleweir.replies import RuleStatus, TransformSample
 from ruleweir.rules.files import load_document
 from ruleweir.rules.rule import Rule
 from ruleweir.service import open_service
@@ -30,6 +30,7 @@ class Outcome:
     """The first thousand dead letters."""
     published: list[tuple[str, Outgoing]]
     """What its actions published, with the exchanges."""
+    transforms: list[TransformSample]
 
     @property
     def files(self) -> list[Path]:
@@ -62,7 +63,8 @@ def run_offline(
             service.apply(definitions)
 
         async def main() -> Outcome:
-            broker, settings = MemoryBroker(groups), Settings(events_exchange="", reports_queue="")
+            broker = MemoryBroker(groups)
+            settings = Settings(events_exchange="", reports_queue="", keeps_samples=True)
             async with running(rules, Path(scratch, "state"), broker, settings) as engine:
                 return await _follow(engine, broker, rule, on_progress)
 
@@ -92,8 +94,10 @@ async def _follow(
             if not any(run.open for run in runs):
                 await asyncio.to_thread(engine.services.notices.flush)
                 letters = service.store.dead_letters(LetterQuery(), _MOST_DEAD_LETTERS)
+                samples = engine.services.samples or {}
+                shown = [samples[place] for place in rule.transforms() if place in samples]
                 return Outcome(
-                    service.status(rule.name), runs, list(letters.values()), broker.published
+                    service.status(rule.name), runs, list(letters.values()), broker.published, shown
                 )
         await asyncio.sleep(0.03)
 

@@ -47,7 +47,8 @@ def rehearse(
         for place, letter in places
     ]
     runs = [run_view(run, outcome.status.name) for run in outcome.runs]
-    return Rehearsal(outcome.status, runs, rejections, first_rows(outcome.files)), outcome.files
+    rows = first_rows(outcome.files)
+    return Rehearsal(outcome.status, runs, rejections, rows, outcome.transforms), outcome.files
 
 
 def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
@@ -57,6 +58,8 @@ def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
         document = with_stand_ins(definition, Path(scratch, "out"))
         if "${" in str(document["input"]):
             document["input"] = {"type": "MQ", "MQName": "messages"}
+        for holder in (document, *document["actions"]):
+            holder["transform"] = _without_variables(holder["transform"])
         plain = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
         try:
             done = subprocess.run(
@@ -72,6 +75,14 @@ def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
         said = done.stderr.decode(errors="replace").replace(f"{scratch}/", "")
         raise Refused(said.strip()[-2000:] or "the trial's process died.")
     return msgspec.json.decode(done.stdout.replace(f"{scratch}/".encode(), b""), type=Rehearsal)
+
+
+def _without_variables(transform: Any) -> Any:
+    """A query could show its parameters, so those that come from the environment are masked."""
+    if not isinstance(transform, dict) or not (given := look_up(transform, "parameters")):
+        return transform
+    masked = {name: "***" if "${env:" in str(value) else value for name, value in given.items()}
+    return {key: masked if value is given else value for key, value in transform.items()}
 
 
 def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, Any]]:
@@ -101,7 +112,7 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
     ):
         parameters = action_class(spec.type).redirected(dict(spec.parameter), out)
         # As they were written: the parsed ones hold the values of variables.
-        choosing = {key: look_up(text, key) for key in ("when", "select")}
+        choosing = {key: look_up(text, key) for key in ("transform", "when", "select")}
         if parameters is None:
             said = verbatim(f"{spec.type} {shown(mask_definition(spec.parameter))}")
             # `{error}` is empty here. It keeps `${env:NAME}` from being read as a reference.
@@ -110,7 +121,8 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
         else:
             actions.append({"type": spec.type, "parameter": parameters} | choosing)
     kept = {
-        key: look_up(definition.document, key) for key in ("RuleName", "input", "when", "schedule")
+        key: look_up(definition.document, key)
+        for key in ("RuleName", "input", "when", "transform", "schedule")
     }
     if rule.plan:  # The end of the file stands for the trigger.
         kept["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}

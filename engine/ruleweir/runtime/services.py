@@ -13,6 +13,7 @@ from ruleweir.core.lineage import Lineage
 from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import Change, Event, RunIds, Worker
 from ruleweir.model.ports import Broker, Clock, Store
+from ruleweir.replies import TransformSample
 from ruleweir.runtime.ingest.binding_watch import BindingWatch
 from ruleweir.runtime.thread_limit import ThreadLimit
 
@@ -44,6 +45,8 @@ class Services:
     worker: Worker
     on_events: Callable[[list[Event]], None]
     """Called once events are in the store."""
+    samples: dict[str, TransformSample] | None = None
+    """In a trial, what each transform has given, by its place in the rule."""
     workers: ThreadPoolExecutor = field(default_factory=_pool)
     calling: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE + 12))
     preparing: ThreadLimit = field(default_factory=lambda: ThreadLimit(_AT_ONCE))

@@ -70,7 +70,16 @@ export function trialCard() {
   };
 }
 
-function rehearsal({ books, runs, dead_letters, rows }) {
+function transformSample({ place, columns, rows }) {
+  const typed = Object.entries(columns).map(([name, type]) => `${name} ${type}`);
+  return h(
+    "div.stack",
+    h("p", h("b", `${place}: `), typed.join(", ")),
+    rows.length > 0 && rowsTable(rows),
+  );
+}
+
+function rehearsal({ books, runs, dead_letters, rows, transforms }) {
   const counts = [
     `${number(books.done)} done`,
     `${number(books.filtered)} filtered`,
@@ -85,6 +94,7 @@ function rehearsal({ books, runs, dead_letters, rows }) {
     rejected.length > 0 && faultList(rejected),
     runs.slice(0, MOST_RUNS).map(stages),
     runs.length > MOST_RUNS && h("p.muted", `And ${plural(runs.length - MOST_RUNS, "more run")}.`),
+    transforms.map(transformSample),
     rows.length > 0 && rowsTable(rows),
   ];
 }

@@ -35,7 +35,7 @@ class RuleActions:
     def __init__(self, services: Services, current: CurrentRule, shard: ShardSpool) -> None:
         self.announcer = Announcer(services, current, shard.hops)
         self.state_lock = StateLock(services, current.rule.key, shard)
-        self.transformers = Transformers(services.store)
+        self.transformers = Transformers(services.store, current, services.samples)
         self._services, self._current, self._shard = services, current, shard
         self._built: dict[str, Action[Any]] = {}
         self._users: Counter[str] = Counter()

@@ -9,6 +9,8 @@ from ruleweir.model.ports import SharedState
 from ruleweir.records.settings import FormatSettings, RowSettings
 from ruleweir.records.transform.base import Transform
 from ruleweir.records.transform.spec import TransformSpec
+from ruleweir.replies import TransformSample
+from ruleweir.runtime.current_rule import CurrentRule
 
 if TYPE_CHECKING:
     from ruleweir.records.decoder import Decoder
@@ -18,8 +20,10 @@ if TYPE_CHECKING:
 class Transformers:
     """Builds each transform at its first use. One that is forgotten closes once no run uses it."""
 
-    def __init__(self, state: SharedState) -> None:
-        self._state = state
+    def __init__(
+        self, state: SharedState, current: CurrentRule, samples: dict[str, TransformSample] | None
+    ) -> None:
+        self._state, self._current, self._samples = state, current, samples
         self._built: dict[int, tuple[TransformSpec, str, Transform]] = {}
         """By the `id` of the spec, with the query as it was read."""
         self._decoders: dict[str, tuple[object, Decoder, RecordSchema]] = {}
@@ -38,7 +42,12 @@ class Transformers:
                     self._built[id(spec)] = known
         except ValueError as error:
             raise NeedsAttention(str(error)) from None
-        return known[2]
+        if self._samples is None:
+            return known[2]
+        from ruleweir.runtime.runs.samples import Sampled
+
+        places = (place for place, one in self._current.rule.transforms().items() if one is spec)
+        return Sampled(known[2], next(places, ""), self._samples)
 
     def decoder(
         self, key: str, message_format: FormatSettings | None, source: FormatSettings | None
