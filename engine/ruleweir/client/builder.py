@@ -26,7 +26,7 @@ class ScheduleBuilder(Generic[R]):
         self._rule: dict[str, Any] = {"RuleName": name, **keys, "actions": []}
         self._triggers: list[dict[str, Any]] = []
         self._policies: dict[str, Any] = {}
-        self._any_or_all = "any"
+        self._combination = {"trigger": "any"}
 
     def cron(self, expression: str, **keys: Any) -> Self:
         return self._trigger("cron", cron=expression, **keys)
@@ -46,8 +46,8 @@ class ScheduleBuilder(Generic[R]):
     def on_status(self, program: str, *statuses: str, **keys: Any) -> Self:
         return self._trigger("status", program=program, statuses=statuses or ["COMPLETED"], **keys)
 
-    def needing_all(self) -> Self:
-        self._any_or_all = "all"
+    def needing_all(self, match: Literal["day", "hour", "any"] | None = None) -> Self:
+        self._combination = {"trigger": "all"} | ({"match": match} if match else {})
         return self
 
     def timezone(self, zone: str) -> Self:
@@ -100,7 +100,7 @@ class ScheduleBuilder(Generic[R]):
 
     def build(self) -> dict[str, Any]:
         """The rule, as a file would hold it."""
-        several = {"trigger": self._any_or_all, "of": self._triggers} if self._triggers else {}
+        several = {**self._combination, "of": self._triggers} if self._triggers else {}
         trigger = self._triggers[0] if len(self._triggers) == 1 else several
         return self._rule | {"schedule": trigger | self._policies}
 
