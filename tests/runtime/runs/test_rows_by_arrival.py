@@ -28,4 +28,4 @@ async def test_a_windows_summary_is_filed_with_its_messages_and_names_its_period
     assert sums.parent.name.endswith("=12")
     (row,) = pq.ParquetFile(sums).read().to_pylist()
     start, end = "2027-03-01T12:00:00.000Z", "2027-03-01T13:00:00.000Z"
-    assert row == {"count": 2, "period_start": start, "period_end": end}
+    assert row == {"count": 2, "period_start": start, "period_end": end, "_rescued": None}
