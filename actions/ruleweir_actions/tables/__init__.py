@@ -1,0 +1,1 @@
+"""What Delta Lake and Iceberg tables share. A format implements `format.TableFormat`."""

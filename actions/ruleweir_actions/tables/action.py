@@ -1,0 +1,204 @@
+"""The base of the actions that write tables. Arrow is imported only once one is built."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from ruleweir.action import (
+    Batch,
+    Bulk,
+    ColumnInfo,
+    Context,
+    Dataset,
+    NeedsAttention,
+    Partition,
+    PartitionTracker,
+    Prepared,
+    Result,
+    TwoPhaseAction,
+)
+from ruleweir.action.sources import PartitionRows
+from ruleweir_actions.storage.settings import FileSettings
+from ruleweir_actions.tables.commits import TablePlan, Tickets
+from ruleweir_actions.tables.format import DataFile, TableFormat
+from ruleweir_actions.tables.settings import TableSettings
+
+if TYPE_CHECKING:
+    from ruleweir_actions.tables.dataset import TableDataset
+    from ruleweir_actions.tables.writing import Written
+
+S = TypeVar("S", bound=TableSettings)
+_CLEANS_EVERY_MS = 3_600_000
+_STORAGE_FIELDS = FileSettings.model_fields.keys() - {"dataset"}
+
+
+class TableAction(TwoPhaseAction[S], Dataset):
+    """`prepare` writes files that no snapshot holds, and `commit` adds them to the table."""
+
+    takes_rows = True
+    ahead = 7
+
+    def __init__(self, settings: S) -> None:
+        from ruleweir_actions.tables.committing import Committer
+        from ruleweir_actions.tables.writing import BatchWriter
+
+        super().__init__(settings)
+        self.table = self.open_table()
+        self.tickets = Tickets()
+        self.writer = BatchWriter(settings, self.table, threads=8)
+        self.committer = Committer(self.table, self.writer.encoder, self.tickets)
+        self._cleaned_at = 0
+        if parts := settings.partition_by:
+            self.ahead = 3  # Each holds rows in memory until they are written.
+            self.partition_tracker = PartitionTracker(
+                self.table.identity,
+                settings.dataset,
+                url_of=self.table.url,
+                period_of=next((part.period_of for part in parts if part.unit), None),
+                lateness=settings.lateness,
+            )
+
+    @abstractmethod
+    def open_table(self) -> TableFormat:
+        """Return the table that the settings name, without waiting for any server."""
+
+    @classmethod
+    def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
+        kept = (key for key in parameters if cls.Settings.field_of(key) not in _STORAGE_FIELDS)
+        return {key: parameters[key] for key in kept} | {"url": str(directory)}
+
+    @classmethod
+    def datasets(cls, settings: S, rule: str) -> list[str]:
+        return [settings.dataset or rule]
+
+    def check(self, context: Context) -> str:
+        """Say whether the table has a form that we can write. A format adds a trial write."""
+        from ruleweir_actions.tables.partitions import parts_of
+
+        if not (snapshot := self.table.load()):
+            return "the first rows will create the table"
+        parts_of(snapshot, self.settings.partition_by)
+        return "the table has no feature that Ruleweir cannot write"
+
+    def close(self) -> None:
+        self.writer.close()
+        self.table.close()
+
+    def prepare(self, context: Context, batch: Batch) -> Prepared:
+        from ruleweir_actions.tables.replacing import tags_of
+
+        tag = tags_of(context)[0] if self._replaces(context) else ""
+        return self.prepared(context, self.writer.write(context, batch, tag))
+
+    def prepared(self, context: Context, written: "Written") -> Prepared:
+        from ruleweir_actions.tables.schema import types_of
+
+        snapshot = written.snapshot
+        plan = TablePlan(
+            self.table.identity,
+            self.tickets.issue(),
+            snapshot.id if snapshot else "",
+            written.files,
+            types_of(snapshot.schema) if snapshot else {},
+            context.clock(),
+            context.repeated,
+            written.notes,
+        )
+        return Prepared(plan, written.rejected, written.rescued)
+
+    def commit(self, context: Context, data: Any) -> Result:
+        plan = self.plan_of(data)
+        text = f"wrote {counted_rows(plan.files)} to {self.table.url()}"
+        if self._replaces(context):
+            if (removed := self.committer.replace(context, plan)) is None:
+                return Result("skipped: the table holds rows from a later reading")
+            return self.announced(context, plan, text, [*plan.files, *removed])
+        if not plan.files:
+            self.tickets.settle(plan.ticket)
+            return self.announced(context, plan, "no rows to write", [])
+        self.committer.append(context, plan, [])
+        return self.announced(context, plan, text, plan.files)
+
+    def plan_of(self, data: Any) -> TablePlan:
+        plan = data if isinstance(data, TablePlan) else msgspec.convert(data, TablePlan)
+        if plan.identity != self.table.identity:
+            raise NeedsAttention(
+                f"this batch was prepared for another table than {self.table.url()}. Restore the "
+                "variable or working directory that its address depends on, and retry it."
+            )
+        return plan
+
+    def announced(
+        self, context: Context, plan: TablePlan, text: str, changed: Sequence[DataFile]
+    ) -> Result:
+        """Return a commit's result, with events for the partitions of the files that changed."""
+        from ruleweir_actions.tables.partitions import directory_of
+
+        url, parts = self.table.url(), self.settings.partition_by
+        data = {"table": url, "rows": sum(file.rows for file in plan.files)}
+        if not (tracker := self.partition_tracker):
+            (dataset,) = self.datasets(self.settings, context.rule)
+            whole = [Partition(dataset, context.idempotency_key, url)] * bool(changed)
+            return Result(text, data=data, partitions=whole)
+        names = sorted({directory_of(file.values, parts) for file in changed})
+        raised = tracker.committed(context, names, Bulk(*plan.notes.get("bulk", (0, 0))))
+        return replace(raised, text=text, data=data)
+
+    def maintain(self, context: Context) -> None:
+        if (now := context.clock()) - self._cleaned_at >= _CLEANS_EVERY_MS:
+            self.table.clean(now)
+            self._cleaned_at = now
+
+    def columns(self, context: Context) -> list[ColumnInfo]:
+        return self._dataset(context).columns()
+
+    def ddl(self, context: Context, dialect: str) -> str:
+        return self.table.ddl(self.datasets(self.settings, context.rule)[0], dialect)
+
+    def peek(self, context: Context, count: int) -> list[dict[str, Any]]:
+        return self._dataset(context).newest_rows(count)
+
+    def read_partitions(
+        self, context: Context, names: Sequence[str]
+    ) -> AbstractContextManager[PartitionRows]:
+        return nullcontext(self._dataset(context).read_partitions(names))
+
+    def partitions_during(self, context: Context, start: int, end: int) -> list[str]:
+        return self._dataset(context).partitions_during(start, end)
+
+    def compact(
+        self,
+        context: Context,
+        partitions: Sequence[str],
+        size: int,
+        on_progress: Callable[[int, int], None],
+    ) -> str:
+        return self._dataset(context).compact(partitions, size, on_progress)
+
+    def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
+        return self._dataset(context).repair(on_progress)
+
+    def expire(self, context: Context, before: int, *, dry_run: bool) -> str:
+        return self._dataset(context).expire(before, dry_run=dry_run)
+
+    def _dataset(self, context: Context) -> "TableDataset":
+        from ruleweir_actions.tables.dataset import TableDataset
+
+        return TableDataset(self.settings, self.table, self.writer, context)
+
+    def _replaces(self, context: Context) -> bool:
+        if self.settings.mode == "replace" and not context.sources:
+            raise NeedsAttention(
+                '"replace" is for rows that a transform makes from partitions. Remove "mode".'
+            )
+        return bool(context.sources) and self.settings.mode in (None, "replace")
+
+
+def counted_rows(files: Sequence[DataFile]) -> str:
+    rows = sum(file.rows for file in files)
+    return f"{rows} {'row' if rows == 1 else 'rows'}"
