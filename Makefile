@@ -44,5 +44,7 @@ $(BIN)/pip:
 
 .venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
+	@# chdb reads tables in the tests. It needs no pandas there, which pyarrow would load into every engine.
+	$(INSTALL) --no-deps chdb-core
 	$(COMPILE)
 	touch $@ .venv/.installed

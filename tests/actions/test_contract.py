@@ -134,6 +134,7 @@ KINDS = [
     "PythonAction",
 ]
 WITHOUT_A_SERVER = [
+    "DeltaAction",
     "LogAction",
     "SummaryAction",
     "CompactAction",

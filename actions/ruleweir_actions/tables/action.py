@@ -17,12 +17,12 @@ from ruleweir.action import (
     Dataset,
     NeedsAttention,
     Partition,
+    PartitionRows,
     PartitionTracker,
     Prepared,
     Result,
     TwoPhaseAction,
 )
-from ruleweir.action.sources import PartitionRows
 from ruleweir_actions.storage.settings import FileSettings
 from ruleweir_actions.tables.commits import TablePlan, Tickets
 from ruleweir_actions.tables.format import DataFile, TableFormat
@@ -90,12 +90,18 @@ class TableAction(TwoPhaseAction[S], Dataset):
         self.table.close()
 
     def prepare(self, context: Context, batch: Batch) -> Prepared:
-        from ruleweir_actions.tables.replacing import tags_of
+        from ruleweir_actions.tables.replacing import files_tagged, tags_of
 
-        tag = tags_of(context)[0] if self._replaces(context) else ""
-        return self.prepared(context, self.writer.write(context, batch, tag))
+        if not self._replaces(context):
+            return self.prepared(context, self.writer.write(context, batch))
+        tags = tags_of(context)
+        written = self.writer.write(context, batch, tags[0])
+        # A commit that is repeated no longer finds the files that it removed.
+        earlier = files_tagged(self.table.load(), tags)
+        written.notes["emptied"] = self._partitions_of(earlier)
+        return self.prepared(context, written, tags)
 
-    def prepared(self, context: Context, written: "Written") -> Prepared:
+    def prepared(self, context: Context, written: "Written", tags: Sequence[str] = ()) -> Prepared:
         from ruleweir_actions.tables.schema import types_of
 
         snapshot = written.snapshot
@@ -107,6 +113,8 @@ class TableAction(TwoPhaseAction[S], Dataset):
             types_of(snapshot.schema) if snapshot else {},
             context.clock(),
             context.repeated,
+            list(tags),
+            context.sources_read_at,
             written.notes,
         )
         return Prepared(plan, written.rejected, written.rescued)
@@ -114,7 +122,7 @@ class TableAction(TwoPhaseAction[S], Dataset):
     def commit(self, context: Context, data: Any) -> Result:
         plan = self.plan_of(data)
         text = f"wrote {counted_rows(plan.files)} to {self.table.url()}"
-        if self._replaces(context):
+        if plan.replaces:
             if (removed := self.committer.replace(context, plan)) is None:
                 return Result("skipped: the table holds rows from a later reading")
             return self.announced(context, plan, text, [*plan.files, *removed])
@@ -137,16 +145,17 @@ class TableAction(TwoPhaseAction[S], Dataset):
         self, context: Context, plan: TablePlan, text: str, changed: Sequence[DataFile]
     ) -> Result:
         """Return a commit's result, with events for the partitions of the files that changed."""
-        from ruleweir_actions.tables.partitions import directory_of
-
-        url, parts = self.table.url(), self.settings.partition_by
+        url = self.table.url()
+        names = sorted({*self._partitions_of(changed), *plan.notes.get("emptied", ())})
         data = {"table": url, "rows": sum(file.rows for file in plan.files)}
         if not (tracker := self.partition_tracker):
             (dataset,) = self.datasets(self.settings, context.rule)
-            whole = [Partition(dataset, context.idempotency_key, url)] * bool(changed)
+            whole = [Partition(dataset, context.idempotency_key, url)] * bool(names)
             return Result(text, data=data, partitions=whole)
-        names = sorted({directory_of(file.values, parts) for file in changed})
-        raised = tracker.committed(context, names, Bulk(*plan.notes.get("bulk", (0, 0))))
+        if plan.replaces:
+            raised = tracker.replaced(context, names)
+        else:
+            raised = tracker.committed(context, names, Bulk(*plan.notes.get("bulk", (0, 0))))
         return replace(raised, text=text, data=data)
 
     def maintain(self, context: Context) -> None:
@@ -190,6 +199,11 @@ class TableAction(TwoPhaseAction[S], Dataset):
         from ruleweir_actions.tables.dataset import TableDataset
 
         return TableDataset(self.settings, self.table, self.writer, context)
+
+    def _partitions_of(self, files: Sequence[DataFile]) -> list[str]:
+        from ruleweir_actions.tables.partitions import directory_of
+
+        return sorted({directory_of(file.values, self.settings.partition_by) for file in files})
 
     def _replaces(self, context: Context) -> bool:
         if self.settings.mode == "replace" and not context.sources:

@@ -65,6 +65,10 @@ class TablePlan(msgspec.Struct, frozen=True, omit_defaults=True):
     prepared_at: int = 0
     sweep: bool = False
     """An earlier attempt may have left files behind."""
+    replaces: list[str] = []
+    """Under `replace`, the tags of the rows that these take the place of."""
+    read_at: int = 0
+    """When the partitions were read from which the rows were made."""
     notes: dict[str, Any] = {}
 
 

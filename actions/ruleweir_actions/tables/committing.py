@@ -54,7 +54,7 @@ class Committer:
         def attempt() -> Sequence[DataFile] | None:
             if not (snapshot := self.due(context, plan)):
                 return ()
-            if not (old := removal(snapshot, self._encoder, context)):
+            if not (old := removal(snapshot, self._encoder, context, plan)):
                 discard(snapshot, [file.name for file in plan.files])
                 return None
             marks = {plan.ticket.mark: plan.ticket.number, **old.marks}

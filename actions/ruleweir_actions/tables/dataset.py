@@ -6,8 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ruleweir.action import ColumnInfo, Context, NeedsAttention
-from ruleweir.action.sources import PartitionRows
+from ruleweir.action import ColumnInfo, Context, NeedsAttention, PartitionRows
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import RESCUED, Column, Schema
 from ruleweir.records.schema.declared import declare

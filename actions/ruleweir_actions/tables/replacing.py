@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from ruleweir.action import Context
 from ruleweir_actions.parquet.encode.encoder import Encoder
+from ruleweir_actions.tables.commits import TablePlan
 from ruleweir_actions.tables.files import digest, rows_of, tag_of, write_files
 from ruleweir_actions.tables.format import Commit, DataFile, Snapshot
 from ruleweir_actions.tables.rewriting import UNKNOWN_TAG
@@ -16,12 +17,18 @@ def tags_of(context: Context) -> list[str]:
     return [digest(context.rule_key, source) for source in context.sources]
 
 
-def removal(snapshot: Snapshot, encoder: Encoder, context: Context) -> Commit | None:
+def files_tagged(snapshot: Snapshot | None, tags: list[str]) -> list[DataFile]:
+    return [file for file in snapshot.files() if tag_of(file) in tags] if snapshot else []
+
+
+def removal(
+    snapshot: Snapshot, encoder: Encoder, context: Context, plan: TablePlan
+) -> Commit | None:
     """Return the commit that removes the earlier rows. None if they are newer than this run's."""
-    tags = tags_of(context)
-    marks = {f"ruleweir.source.{tag}": context.sources_read_at for tag in tags}
+    tags = plan.replaces
+    marks = {f"ruleweir.source.{tag}": plan.read_at for tag in tags}
     earlier = [found for name in marks if (found := snapshot.mark(name)) is not None]
-    if max(earlier, default=0) > context.sources_read_at:
+    if max(earlier, default=0) > plan.read_at:
         return None
     added, removed, replaced = list[DataFile](), list[DataFile](), pa.array(tags)
     for file in snapshot.files() if earlier else ():

@@ -1,18 +1,15 @@
 """The parameters that the actions for all table formats take."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from pydantic import Field
 
-from ruleweir.language.fields import PositiveDuration, choice
+from ruleweir.language.fields import PositiveDuration
 from ruleweir.language.rule_model import fault
 from ruleweir_actions.parquet.settings import ParquetSettings
 
 
 class TableSettings(ParquetSettings):
-    mode: Annotated[Literal["append", "replace"], choice("a mode", "append", "replace")] | None = (
-        Field(None, description="Default: replace if a transform reads partitions, or else append.")
-    )
     keep_history: PositiveDuration = Field(
         7 * 86_400_000,
         description="How long old snapshots and their files stay, in a table that Ruleweir made.",
