@@ -7,7 +7,17 @@ import sys
 
 from tests.support.rabbit import choose_rabbit
 
-NAMES = ("drain", "convert", "python_action", "scheduler", "api", "console", "commands", "scaling")
+NAMES = (
+    "drain",
+    "convert",
+    "python_action",
+    "dedupe",
+    "scheduler",
+    "api",
+    "console",
+    "commands",
+    "scaling",
+)
 ON_DEMAND = ("outage", "soak", "report")
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.

@@ -48,6 +48,8 @@ class RuleStatus(Struct, frozen=True):
     runs: int
     problem: str
     notices: list[NoticeView] = []
+    throttled: int = 0
+    """Records that a `throttle` kept from its action. Their messages count as done."""
 
 
 class StageView(Struct, frozen=True):

@@ -26,6 +26,7 @@ from ruleweir.rules.files import Definition
 from ruleweir.service.run_views import run_view
 
 STAND_IN = "LogAction"
+_CHOOSING = ("transform", "when", "throttle", "select")
 _MOST_SHOWN = 20
 _SAMPLE_BYTES = 2**20
 _SUBPROCESS_SECONDS = 30
@@ -112,7 +113,7 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
     ):
         parameters = action_class(spec.type).redirected(dict(spec.parameter), out)
         # As they were written: the parsed ones hold the values of variables.
-        choosing = {key: look_up(text, key) for key in ("transform", "when", "select")}
+        choosing = {key: look_up(text, key) for key in _CHOOSING}
         if parameters is None:
             said = verbatim(f"{spec.type} {shown(mask_definition(spec.parameter))}")
             # `{error}` is empty here. It keeps `${env:NAME}` from being read as a reference.
@@ -122,7 +123,7 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
             actions.append({"type": spec.type, "parameter": parameters} | choosing)
     kept = {
         key: look_up(definition.document, key)
-        for key in ("RuleName", "input", "when", "transform", "schedule")
+        for key in ("RuleName", "input", "when", "dedupe", "transform", "schedule")
     }
     if rule.plan:  # The end of the file stands for the trigger.
         kept["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}

@@ -27,7 +27,7 @@ class Counters(Struct, frozen=True):
     """Messages that were settled without the spool, less those that were spooled twice."""
     dead_bytes: int = 0
     repeats: int = 0
-    """Spooled messages of which another node had a copy."""
+    """Spooled messages of which another node had a copy, or that `dedupe` dropped."""
     failed_runs: int = 0
     failures: int = 0
     """Attempts of an action that failed."""
@@ -37,6 +37,8 @@ class Counters(Struct, frozen=True):
     late_ms: int = 0
     untaken: int = 0
     """Spooled messages that matched the `when` of no action. They count as filtered."""
+    throttled: int = 0
+    """Records that a `throttle` kept from its action."""
 
 
 COUNTERS = Counters.__struct_fields__[2:]

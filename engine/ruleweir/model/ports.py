@@ -34,6 +34,7 @@ from ruleweir.model import (
     Topology,
     Worker,
 )
+from ruleweir.model.claims import Claim, Claimant, KeyScope
 
 PREFETCH = 10_000
 """The most messages that a session holds unacknowledged."""
@@ -127,7 +128,12 @@ class Spool(Protocol):
         """The broker has this subscription's acknowledgements, up to that message number."""
 
     def append(
-        self, group: Group, now: int, filtered: int = 0, position: Position | None = None
+        self,
+        group: Group,
+        now: int,
+        filtered: int = 0,
+        position: Position | None = None,
+        duplicates: int = 0,
     ) -> int:
         """Make a group durable, less the redeliveries that are already here.
 
@@ -220,6 +226,19 @@ class Store(SharedState, Protocol):
     def settled_until(self, rule: str, but: ShardId) -> int | None: ...
 
     def forget_identities(self) -> None: ...
+
+    def keys_after(self, scope: KeyScope, after: int) -> tuple[int, bytes]:
+        """The id of the last of the next few claims, and their keys."""
+
+    def claim_of(self, scope: KeyScope, claimant: Claimant) -> Claim | None:
+        """The stored claim that covers the claimant's first message."""
+
+    def add_claim(
+        self, scope: KeyScope, claimant: Claimant, after: int, decide: Callable[[int, bytes], Claim]
+    ) -> tuple[int, Claim]:
+        """In one transaction, read as `keys_after` does to the end, decide, and store the claim."""
+
+    def forget_claims(self) -> None: ...
 
     def run(self, run_id: str) -> Run | None: ...
 

@@ -31,6 +31,8 @@ class Refusal(Struct, frozen=True, omit_defaults=True):
     finished: tuple[Finished, ...] = ()
     is_row: bool = False
     """Its body is a row that a transform made, so no transform or rule's `when` applies again."""
+    dropped: tuple[int, ...] = ()
+    """The positions of the records that `dedupe` had dropped from it."""
 
     def encoded(self) -> bytes:
         text = json.encode(self)

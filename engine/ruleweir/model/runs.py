@@ -104,7 +104,9 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     shard: int = 0
     """With `node`, the spool of its messages. With no node, the run follows the rule's lease."""
     repeats: int = 0
-    """How many of its messages another node had a copy of."""
+    """How many of its messages another node had a copy of, or `dedupe` dropped."""
+    trimmed: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """The messages that `dedupe` drops only some records of: each one's number, and those."""
     period: tuple[int, int] | None = None
     """The start and end of the time that it covers. Read it through `time`."""
     timezone: str = ""

@@ -1,6 +1,6 @@
 """The records of messages as Python values: for expressions, and for actions that need no Arrow."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -137,7 +137,7 @@ class RecordReader:
                 shared["body"] = found[0]
                 return [shared]
             scopes = [{**shared, "body": record} for record in found]
-            return list(compress(scopes, self._counting(scopes))) if self.conditions else scopes
+            return list(compress(scopes, self.counting(scopes))) if self.conditions else scopes
 
         return read
 
@@ -164,17 +164,28 @@ class RecordReader:
         read = replace(self, conditions=()).scope_reader(self.conditions, chunk.envelopes)
 
         def narrow(body: bytes, wrapping: bytes) -> list[tuple[bytes, bytes]]:
-            if all(counting := self._counting(read(body, wrapping))):
+            if all(counting := self.counting(read(body, wrapping))):
                 return [(body, wrapping)]
             kept = list(compress(self.single_pieces(body, wrapping), counting))
-            data = [piece for piece, _ in kept]
-            if kept[0][1]:
-                return [(delimit(data), encodings.plain_envelope(wrapping, DELIMITED_TYPE))]
-            is_lines = self.message_format == "JSONL"
-            joined = b"\n".join(data) if is_lines else b"[%s]" % b",".join(data)
-            return [(joined, encodings.plain_envelope(wrapping, JSON_TYPE))]
+            return [self._message_of(kept, wrapping)]
 
         return encodings.rewritten(chunk, narrow, rejected)
+
+    def with_records(
+        self, body: bytes, wrapping: bytes, positions: Collection[int], *, keep: bool
+    ) -> tuple[bytes, bytes]:
+        """A message with only the records at these positions or, unless `keep`, all the others."""
+        pieces = list(self.single_pieces(body, wrapping))
+        kept = [piece for at, piece in enumerate(pieces) if (at in positions) is keep]
+        return self._message_of(kept, wrapping) if 0 < len(kept) < len(pieces) else (body, wrapping)
+
+    def _message_of(self, records: list[Piece], wrapping: bytes) -> tuple[bytes, bytes]:
+        data = [piece for piece, _ in records]
+        if records[0][1]:
+            return delimit(data), encodings.plain_envelope(wrapping, DELIMITED_TYPE)
+        is_lines = self.message_format == "JSONL"
+        joined = b"\n".join(data) if is_lines else b"[%s]" % b",".join(data)
+        return joined, encodings.plain_envelope(wrapping, JSON_TYPE)
 
     def single_pieces(self, body: bytes, wrapping: bytes) -> Iterator[Piece]:
         """A piece for each record, whether it counts or not."""
@@ -185,7 +196,7 @@ class RecordReader:
                 for record in documents.records_in(documents.read_as_written(data)):
                     yield documents.as_sent(record).encode(), False
 
-    def _counting(self, scopes: list[Scope]) -> list[bool]:
+    def counting(self, scopes: list[Scope]) -> list[bool]:
         """Which of a message's records count."""
         counting = [True] * len(scopes)
         for condition in self.conditions:

@@ -32,6 +32,7 @@ from ruleweir.language.rule_model import (
 from ruleweir.records.settings import FORMAT_FIELDS, FormatSettings
 from ruleweir.records.transform.spec import TransformKey
 from ruleweir.rules.catalog import action_class, action_name
+from ruleweir.rules.keys import Throttle
 
 _PAIR_KEYS = ("name", "value", "type", "dataType")
 _SELECTING = ("when", "select")
@@ -93,6 +94,9 @@ class ActionSpec(RuleModel):
     select: Annotated[
         dict[str, Jmespath], BeforeValidator(_named), WithJsonSchema({"type": ["object", "array"]})
     ] = Field({}, description="It gets these fields in place of each body: names and expressions.")
+    throttle: Throttle | None = Field(
+        None, description="It gets only so many records for each key in each period."
+    )
     given_retries: Whole | None = Field(
         None, alias="retries", description="Further attempts after a fault, before the run fails."
     )

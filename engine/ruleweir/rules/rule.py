@@ -21,6 +21,7 @@ from ruleweir.records.transform.spec import TransformKey, TransformSpec
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.formats import format_faults, rule_format, share_format
 from ruleweir.rules.input import Input, Routing
+from ruleweir.rules.keys import Dedupe
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
 from ruleweir.rules.transforms import transform_faults
 from ruleweir.rules.windows import Immediate, Periodic
@@ -71,6 +72,7 @@ class Rule(Routing):
     )
     input: Input | None = None
     when: Jmespath | None = Field(None, description="Only the messages that match are taken.")
+    dedupe: Dedupe | None = Field(None, description="Drops records whose key was seen lately.")
     transform: TransformKey | None = Field(
         None,
         description="A query or a function whose rows the actions get in place of the records.",
@@ -106,6 +108,7 @@ class Rule(Routing):
     def contradictions(self) -> list[InitErrorDetails]:
         about_messages = {
             "when": self.when,
+            "dedupe": self.dedupe,
             "Key": self.routing_key,
             "schedule": isinstance(self.schedule, AbsenceSchedule),
         }
@@ -117,13 +120,16 @@ class Rule(Routing):
         faults += [
             fault(("failover", at, key), text)
             for at, spec in enumerate(self.failover)
-            for key in ("when", "select", "transform")
+            for key in ("when", "select", "transform", "throttle")
             if getattr(spec, key)
         ]
         ordered = self.routing_key or (self.input and self.input.routing_key)
         if self.input and self.input.shards > 1 and (ordered or about_messages["schedule"]):
             text = "order by key and absence need all messages in one place. Remove this."
             faults.append(fault(("input", "shards"), text))
+        if self.dedupe and about_messages["schedule"]:
+            text = "an absence gives its actions no messages, so none is a duplicate. Remove this."
+            faults.append(fault(("dedupe",), text))
         faults += format_faults(self.input, self.actions)
         faults += transform_faults(self.transform, self.actions, self.input, self.message_format)
         return [*super().contradictions(), *faults, *self._schedule_faults()]

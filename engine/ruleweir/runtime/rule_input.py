@@ -27,7 +27,13 @@ class RuleInput:
         assert shard.spool
         self.batcher = batcher
         self.admission = Admission(
-            services, current, shard.spool, shard.hops, Tail(services, current), lambda: self._watch
+            services,
+            current,
+            shard.spool,
+            shard.hops,
+            shard.keys,
+            Tail(services, current),
+            lambda: self._watch,
         )
         self.intake: Intake | None = None
         self._watch: AbsenceWatch | None = None

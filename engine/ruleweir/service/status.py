@@ -133,6 +133,7 @@ class StatusService(NoticeService):
             pending=sum(by_node.values()),
             parked=sum(run.pending for run in parked),
             rescued=counters.rescued,
+            throttled=counters.throttled,
             runs=counters.runs,
             problem="; ".join(dict.fromkeys(filter(None, [disk, *problems, *stranded]))),
             notices=notices,

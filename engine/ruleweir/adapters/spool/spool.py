@@ -109,7 +109,12 @@ class DiskSpool:
             self._fingerprints.confirm(end)
 
     def append(
-        self, group: Group, now: int, filtered: int = 0, position: Position | None = None
+        self,
+        group: Group,
+        now: int,
+        filtered: int = 0,
+        position: Position | None = None,
+        duplicates: int = 0,
     ) -> int:
         identities = (envelope.stream_identities if position else envelope.identities)(*group)
         prints, again = _fingerprints(group, identities), envelope.redelivered(group.envelopes)
@@ -119,7 +124,7 @@ class DiskSpool:
                 copies |= self._identities.repeats(identities, again)
             first = self.totals.spooled
             totals = self.totals._replace(
-                duplicates=self.totals.duplicates + len(copies),
+                duplicates=self.totals.duplicates + duplicates + len(copies),
                 filtered=self.totals.filtered + filtered,
             )
             fresh = Group(_without(group.envelopes, copies), _without(group.bodies, copies))

@@ -13,6 +13,7 @@ import msgspec
 
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.changes import encode
+from ruleweir.adapters.store.claims import ClaimQueries
 from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.events import EventQueries
 from ruleweir.adapters.store.identities import IdentityQueries
@@ -59,6 +60,7 @@ class SqlStore(
     SharedStateQueries,
     NodeQueries,
     IdentityQueries,
+    ClaimQueries,
     NoticeQueries,
 ):
     """The `Store` port on SQLite or PostgreSQL. Each base class has the queries of one subject."""

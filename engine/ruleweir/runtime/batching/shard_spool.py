@@ -9,6 +9,7 @@ from ruleweir.model import Run, ShardId
 from ruleweir.model.ports import Spool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.ingest.replay import Replays
+from ruleweir.runtime.keys.shard_keys import ShardKeys
 from ruleweir.runtime.services import Services
 
 _GAUGE_LAG_MS = 2000
@@ -26,6 +27,7 @@ class ShardSpool:
         self.window = Window(WindowPolicy(), batched)
         self.hops = SpooledHops()
         self.replays = Replays(services)
+        self.keys = ShardKeys(services, self.id, lambda: self.window.first, self.settled_until)
         self.changed = asyncio.Event()
         self._services, self._current = services, current
 

@@ -3,12 +3,15 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 
+from msgspec.structs import replace
+
 from ruleweir.action import Batch
-from ruleweir.errors import Cancelled
+from ruleweir.errors import BadMessage, Cancelled
 from ruleweir.language.secrets import mask
-from ruleweir.model import Chunk, DeadLetter, Run, envelope, note_of
+from ruleweir.model import Chunk, DeadLetter, Refusal, Run, envelope, note_of
 from ruleweir.model.ports import Spool
 from ruleweir.records.encodings import decompressed
 from ruleweir.records.messages import RecordReader
@@ -58,7 +61,21 @@ class SpooledBatch(Batch):
         return 0 <= number - run.first < run.messages and bisect_right(self._edges, number) % 2 == 0
 
     def chunks(self) -> Iterator[Chunk]:
-        return decompressed(self._spooled(), self._unreadable, self._encoding)
+        chunks = decompressed(self._spooled(), self._unreadable, self._encoding)
+        return self._trimmed(chunks) if self._run.trimmed else chunks
+
+    def _trimmed(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The messages without the records that `dedupe` has dropped."""
+        dropped = dict(self._run.trimmed)
+        for chunk in chunks:
+            for at, number in enumerate(chunk.numbers):
+                if number in dropped:
+                    # If an edit has made it unreadable, the action refuses it.
+                    with suppress(BadMessage):
+                        chunk.bodies[at], chunk.envelopes[at] = self.reader.with_records(
+                            chunk.bodies[at], chunk.envelopes[at], set(dropped[number]), keep=False
+                        )
+            yield chunk
 
     def _spooled(self) -> Iterator[Chunk]:
         if self._spool is None:
@@ -109,6 +126,7 @@ class DeadLetters:
         self._spool = spool
         self._run = run
         self._reasons = reasons
+        self._dropped = dict(run.trimmed)
 
     def __iter__(self) -> Iterator[DeadLetter]:
         unread = set(self._reasons)
@@ -124,5 +142,8 @@ class DeadLetters:
     def _letter(self, number: int, body: bytes, wrapping: bytes, arrived_at: int) -> DeadLetter:
         reason = letter_reason(self._reasons[number])
         before = note_of(wrapping)
-        wrapping = wrapping.removesuffix(before) + self._renote(before)
+        note = self._renote(before)
+        if number in self._dropped and (refusal := Refusal.decoded(note)):
+            note = replace(refusal, dropped=self._dropped[number]).encoded()
+        wrapping = wrapping.removesuffix(before) + note
         return DeadLetter(self._run.rule, self._run.id, number, reason, body, wrapping, arrived_at)

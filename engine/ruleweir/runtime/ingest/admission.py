@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from ruleweir.core.hops import SpooledHops
 from ruleweir.errors import Unavailable
@@ -12,6 +13,7 @@ from ruleweir.runtime.ingest.absence import AbsenceWatch
 from ruleweir.runtime.ingest.filtering import refusal, sort_group
 from ruleweir.runtime.ingest.pressure import DISK_FULL
 from ruleweir.runtime.ingest.tail import Tail
+from ruleweir.runtime.keys.shard_keys import ShardKeys
 from ruleweir.runtime.services import Services
 
 _IN_A_LOOP = f"it has come through more than {MOST_HOPS} hops, so it is probably in a loop"
@@ -29,12 +31,13 @@ _MAY_BE_DOUBLED = (
 
 @dataclass(frozen=True)
 class Admission:
-    """A rule's way from a delivery to its spool: `when`, the hop limit, and then the write."""
+    """A rule's way from a delivery to its spool: `when`, the hop limit, `dedupe`, and the write."""
 
     services: Services
     current: CurrentRule
     spool: Spool
     hops: SpooledHops
+    keys: ShardKeys
     tail: Tail
     absence_watch: Callable[[], AbsenceWatch | None]
     """While the rule has one, it takes the messages in place of the spool."""
@@ -58,12 +61,19 @@ class Admission:
             group = Group([], [])
             if not filtered and position is None:
                 return
+        append = partial(spool.append, group, filtered=filtered, position=position)
+        if deduplicator := self.keys.deduplicator(rule, spool):
+            screened = await services.in_worker(deduplicator.screen, group, services.clock())
+            if screened.unreadable:
+                await services.commit(
+                    refusal(rule.key, group, screened.unreadable, services.clock())
+                )
+            append = partial(deduplicator.append, screened, filtered=filtered, position=position)
         while True:
             try:
                 if spool.disk_is_full():
                     raise Unavailable(DISK_FULL)  # What is left of the disk is for the store.
-                now = services.clock()
-                unsure = await services.in_worker(spool.append, group, now, filtered, position)
+                unsure = await services.in_worker(append, services.clock())
                 break
             except Unavailable as outage:
                 await hold(outage)

@@ -67,7 +67,8 @@ class Execution:
         self._replayed: Mapping[bytes, Sequence[int]] | None = None
         self._transforming = Transforming(actions.transformers)
         self._has_lock = False
-        self._is_settled = not (services.store.is_shared and run.messages and not run.stages)
+        may_repeat = services.store.is_shared or current.rule.dedupe
+        self._is_settled = not (may_repeat and run.messages and not run.stages)
         self._ending: RunStatus | None = None
         self._interruptible: asyncio.Task[object] | None = None
 
@@ -135,19 +136,30 @@ class Execution:
             return None if self._ending else await self._after_failure(step, error, edited)
 
     async def _settle(self) -> Transition | None:
-        """Leave out the messages of which another node has claimed a copy."""
+        """Leave out the messages of which another node has claimed a copy, and the duplicates."""
         shard, run, store = self._shard, self.run, self._services.store
+        spool, settled = shard.spool, run
+        assert spool
 
         def claim() -> list[int]:
-            assert shard.spool
-            parts = shard.spool.identified(run.first, run.first + run.messages)
+            parts = spool.identified(run.first, run.first + run.messages)
             return [n for part in parts for n in store.settle(run.rule, shard.id, part)]
 
-        numbers = await self._services.in_worker(claim)
+        if store.is_shared:
+            settled = replace(
+                run, dead=with_numbers(run.dead, await self._services.in_worker(claim))
+            )
+        if deduplicator := shard.keys.deduplicator(self._current.rule, spool):
+            drops = await deduplicator.settle(settled)
+            dead, trimmed = (
+                with_numbers(settled.dead, drops.messages),
+                dict(run.trimmed) | drops.records,
+            )
+            settled = replace(settled, dead=dead, trimmed=tuple(trimmed.items()))
         self._is_settled = True
-        settled = replace(run, dead=with_numbers(run.dead, numbers))
-        if not (repeats := run.kept - settled.kept):
+        if settled == run:
             return None
+        repeats = run.kept - settled.kept
         settled = replace(settled, repeats=run.repeats + repeats)
         return Transition(settled, Change(progress=[Counters(run.rule, repeats=repeats)]))
 
@@ -205,6 +217,7 @@ class Execution:
                     lanes_done,
                     replayed,
                     self._transforming,
+                    self._shard.keys,
                 )
             finally:
                 output.close()

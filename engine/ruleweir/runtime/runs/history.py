@@ -43,6 +43,7 @@ def forget(services: Services, retention: Retention, rules: list[str] | None) ->
     store, now = services.store, services.clock()
     store.forget_runs(rules, first_id_at(now - retention.age), _ALWAYS_KEPT, retention.runs)
     store.forget_logs(_LOG_BYTES_OF_A_RULE)
+    store.forget_claims()
     if store.is_shared:
         store.forget_identities()
     if lost := store.forget_events(now - EVENTS_KEPT_MS):

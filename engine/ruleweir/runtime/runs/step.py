@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -20,11 +21,15 @@ from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.rule import Rule
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.spooled_batch import SpooledBatch
+from ruleweir.runtime.keys.shard_keys import ShardKeys
 from ruleweir.runtime.runs.attempt import attempt, checked, shorten
 from ruleweir.runtime.runs.sources import reads_partitions
 from ruleweir.runtime.runs.transforming import Shaped, Source, Transforming
 from ruleweir.runtime.runs.views import View, count_untaken, split
 from ruleweir.runtime.services import Services
+
+if TYPE_CHECKING:
+    from ruleweir.runtime.keys.throttle import Throttler
 
 _NO_MATCH = "nothing matched its condition"
 _KEYLESS = (
@@ -68,6 +73,7 @@ async def perform(
     lanes_done: dict[str, Result],
     replayed: Replayed,
     transforming: Transforming,
+    keys: ShardKeys,
 ) -> Result | Prepared:
     """Call the action with the run's messages, or with the rows that transforms make of them.
 
@@ -89,7 +95,7 @@ async def perform(
         earlier = msgspec.structs.replace(run, stages=run.stages[:-1])
         fresh = msgspec.structs.replace(context, repeated=True, cancelled=threading.Event())
         again = await perform(
-            services, rule, spool, earlier, spec, action, fresh, {}, replayed, transforming
+            services, rule, spool, earlier, spec, action, fresh, {}, replayed, transforming, keys
         )
         # The first preparation has counted the rescued values, and kept the refused rows.
         return replace(again, rescued=0, refused_rows=())
@@ -127,7 +133,11 @@ async def perform(
         answer: Result | Prepared = skipped(spec, "the transform gave no rows")
     else:
         in_lanes = bool(rule.order_key) and action.splits_by_key and source is spooled
-        answer = await _call(services, rule, spec, action, context, source, lanes_done, in_lanes)
+        call = partial(_call, services, rule, spec, action, context, lanes_done, in_lanes)
+        if (throttler := keys.throttler(rule, spec)) and (len(source) or not shaped):
+            answer = await _throttled(services, throttler, run, spec, source, context, call)
+        else:
+            answer = await call(source)
     if shaped and spool and run.messages:
         refused = [RefusedRows(source, answer.rejected)] if answer.rejected else []
         rejected = {number: why for number, why in shaped.rejected.items() if spooled.holds(number)}
@@ -156,15 +166,38 @@ async def _transformed(
         raise
 
 
+async def _throttled(
+    services: Services,
+    throttler: "Throttler",
+    run: Run,
+    spec: ActionSpec,
+    source: Batch,
+    context: Context,
+    call: Callable[[Batch], Awaitable[Result | Prepared]],
+) -> Result | Prepared:
+    """Call the action with what its throttle lets through. A run with no records counts as one."""
+    if not len(source):
+        is_allowed = await services.in_worker(throttler.allows, run, {"body": context.payload})
+        return await call(source) if is_allowed else skipped(spec, "it is throttled")
+    allowed = await services.in_worker(throttler.apply, run, source)
+    if len(allowed):
+        answer = await call(allowed)
+    else:
+        answer = skipped(spec, "it is throttled" if allowed.held_back else _NO_MATCH)
+    if allowed.held_back and isinstance(answer, Result):
+        answer = replace(answer, text=f"{answer.text} ({allowed.held_back:,} held back)".strip())
+    return replace(answer, rejected={**allowed.rejected, **answer.rejected})
+
+
 async def _call(
     services: Services,
     rule: Rule,
     spec: ActionSpec,
     action: Action[Any],
     context: Context,
-    source: Batch,
     lanes_done: dict[str, Result],
     may_split: bool,
+    source: Batch,
 ) -> Result | Prepared:
     """Call the action with the part of the batch that it chooses, in lanes if it may."""
     in_lanes = may_split and rule.instances > 1

@@ -91,7 +91,7 @@ class Transitions:
             return Transition(run, change)
         if run.messages:
             change.progress.append(Counters(run.rule, done=run.pending - untaken, untaken=untaken))
-        return self.closed(replace(run, status=RunStatus.COMPLETED), change)
+        return self.closed(replace(run, status=RunStatus.COMPLETED, trimmed=()), change)
 
     def ended(self, run: Run, status: RunStatus) -> Transition:
         """The run is killed or replaced."""

@@ -11,6 +11,7 @@ _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    _add_key_claims()
     op.add_column(
         "progress", sa.Column("untaken", sa.BigInteger, nullable=False, server_default="0")
     )
@@ -48,3 +49,22 @@ def upgrade() -> None:
     for column in ("status", "kind"):
         op.drop_index(f"ix_rules_{column}", "rules")
         op.create_index(f"ix_rules_{column}", "rules", [column, "name"])
+
+
+def _add_key_claims() -> None:
+    op.add_column(
+        "progress", sa.Column("throttled", sa.BigInteger, nullable=False, server_default="0")
+    )
+    numbers = ("first", "last", "expires_at", "throttled")
+    op.create_table(
+        "key_claims",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        *(sa.Column(name, _KEY, nullable=False) for name in ("rule", "scope", "owner", "run")),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        sa.Column("drops", sa.Text, nullable=False),
+        sa.Column("keys", sa.LargeBinary, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_key_claims_scope", "key_claims", ["rule", "scope", "id"])
+    op.create_index("ix_key_claims_owner", "key_claims", ["rule", "scope", "owner", "last"])
+    op.create_index("ix_key_claims_expiry", "key_claims", ["expires_at", "rule"])

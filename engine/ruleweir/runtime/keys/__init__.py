@@ -1,0 +1,1 @@
+"""The keys that `dedupe` and `throttle` remember."""
