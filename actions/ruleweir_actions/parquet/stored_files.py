@@ -77,15 +77,17 @@ def could_be_ours(name: str) -> bool:
     return name.endswith(".parquet") and all("=" in step for step in name.split("/")[:-1])
 
 
+def random_access(files: FileSystem, entry: Entry) -> pa.BufferReader | io.RawIOBase:
+    """A file for Arrow to read. A large one is fetched piece by piece."""
+    if entry.size < _WHOLE_BELOW:
+        return pa.BufferReader(files.read(entry.name, 0, entry.size))
+    return _Ranges(files, entry)
+
+
 def open_parquet(files: FileSystem, entry: Entry) -> pq.ParquetFile | None:
     """None if it is something else, or has gone."""
     try:
-        small = entry.size < _WHOLE_BELOW
-        source = (
-            pa.BufferReader(files.read(entry.name, 0, entry.size))
-            if small
-            else _Ranges(files, entry)
-        )
+        source = random_access(files, entry)
         return pq.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us")
     except (pa.ArrowException, OSError):
         return None

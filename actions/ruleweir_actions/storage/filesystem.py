@@ -76,6 +76,14 @@ class FileSystem(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class CreatesAtomically(Protocol):
+    """A store in which a small file appears whole, so that it needs no rename."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """False if the name is taken. Of several writers, only one succeeds."""
+
+
 class Upload(msgspec.Struct, frozen=True, omit_defaults=True):
     """A whole file that an object store holds out of sight, under its final name."""
 

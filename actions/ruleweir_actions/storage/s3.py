@@ -34,6 +34,13 @@ class S3Files:
         self.uploads.complete([upload], "", sweep=False)
         return None
 
+    def create(self, name: str, data: bytes) -> bool:
+        # A store that lacks this condition refuses the request, as a look beforehand could race.
+        with suppress(FileExistsError):
+            self._bucket.call("put_object", Key=self._bucket.key(name), Body=data, IfNoneMatch="*")
+            return True
+        return False
+
     def touch(self, name: str) -> None:
         with suppress(FileExistsError):
             self._bucket.create("put_object", Key=self._bucket.key(name), Body=b"")
