@@ -71,6 +71,8 @@ class Decoder:
         self.settings = settings
         self.expects_clean = True
         """Whether each body of the last chunk was one object that fitted the schema."""
+        self.fitted: tuple[Layout, Column] | None = None
+        """A layout, and the columns of a transform's rows that it is known to hold."""
         self._protobuf: ProtobufReader | None = None
 
     def protobuf(self) -> "ProtobufReader | None":
@@ -138,7 +140,9 @@ class Decoding:
     def _typed(self, chunk: RowChunk) -> pa.Table:
         settings, rescued = self._decoder.settings, RescuedCounts()
         wanted = columns_for(chunk.table, self.layout.stored.root, settings.declared)
-        self.layout = self._store.holding([*self._declarations, wanted])
+        if self._decoder.fitted != (self.layout, wanted):
+            self.layout = self._store.holding([*self._declarations, wanted])
+            self._decoder.fitted = self.layout, wanted
         table = fitted(chunk.table, self.layout.stored.root, self.layout.schema)
         rescued.add(table)
         self.rescued += rescued.counts.total()

@@ -121,8 +121,8 @@ class SqlTransform(Transform):
         kind, said = str(error).partition(":")[0], plainly(error)
         if kind == "Out of Memory Error":
             return Runaway(
-                f"the query needs more than {self._memory >> 20} MiB of memory. Look for a join "
-                'with no condition, or give the transform more "memory".'
+                f"the query needs more than {self._memory >> 20} MiB of memory. A median or a list "
+                'of each group cannot spill to disk. Give the transform more "memory".'
             )
         if kind == "Binder Error" and (found := _UNKNOWN_COLUMN.search(said)):
             name = next(filter(None, found.groups()))
