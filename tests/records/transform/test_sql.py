@@ -4,6 +4,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import psycopg
 import pyarrow as pa
 import pytest
 
@@ -149,6 +150,21 @@ def test_a_message_with_several_records_gives_all_of_them_or_none():
     outcome = run_rule(rule, messages)
     assert [one.body for _, one in outcome.published] == [b'{"qty":2}', b'{"qty":3}']
     assert [json.loads(one.body) for one in outcome.dead_letters] == messages[:1]
+
+
+def test_a_decimal_and_a_timestamp_reach_postgresql_as_they_are(shape, postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute("CREATE TABLE t (total numeric, paid timestamptz, day date, tags text[])")
+        query = """SELECT total::DECIMAL(38,2) AS total, paid::TIMESTAMPTZ AS paid,
+                       paid::DATE AS day, [paid[:4]] AS tags FROM records"""
+        message = {"total": "12345678901234567890.12", "paid": "2027-01-04T10:00:00.000001+01:00"}
+        action = {"type": "SqlAction", "parameter": {"url": url, "table": "t"}}
+        shape(query, [message], actions=[action])
+        paid = datetime(2027, 1, 4, 9, 0, 0, 1, tzinfo=UTC)
+        assert database.execute("SELECT * FROM t").fetchall() == [
+            (Decimal(message["total"]), paid, paid.date(), ["2027"])
+        ]
 
 
 def test_a_payload_is_transformed(shape):

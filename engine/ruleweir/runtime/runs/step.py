@@ -14,6 +14,7 @@ from ruleweir.action import Action, Batch, Bodies, Context, Prepared, Result
 from ruleweir.action.context import RefusedRows
 from ruleweir.core.stages import matched, with_numbers
 from ruleweir.errors import Expired, NeedsAttention
+from ruleweir.language.fields import format_duration
 from ruleweir.language.secrets import mask
 from ruleweir.model import Run, Stage
 from ruleweir.model.ports import Spool
@@ -158,11 +159,15 @@ async def _transformed(
     source: Source,
     context: Context,
 ) -> Shaped:
+    limit, seconds = None, spec.timeout / 1000 if spec.timeout else None
     try:
-        async with services.preparing.slot():
+        async with services.preparing.slot(), asyncio.timeout(seconds) as limit:
             return await services.in_worker(transforming.rows_for, rule, spec, source, context)
-    except BaseException:
+    except BaseException as error:
         context.cancelled.set()
+        if limit and limit.expired() and isinstance(error, TimeoutError):
+            allowed = format_duration(spec.timeout or 0)
+            raise NeedsAttention(f"its transform outran the timeout of {allowed}") from None
         raise
 
 
