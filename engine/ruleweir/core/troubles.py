@@ -35,7 +35,8 @@ def hold_up(open_runs: Sequence[Run], newest: Run | None, now: int) -> str:
     )
 
 
-def last_failure(last_outcome: Run | None) -> str:
-    """Why the rule's last run failed. It stands until a later run completes."""
-    failed = last_outcome and last_outcome.status is RunStatus.FAILED
-    return last_outcome.reason if last_outcome and failed else ""
+def last_failure(last_outcome: Run | None, edited_at: int) -> str:
+    """Why the rule's last run failed. It stands until a run completes or the rule is edited."""
+    if not last_outcome or last_outcome.status is not RunStatus.FAILED:
+        return ""
+    return last_outcome.reason if (last_outcome.finished_at or 0) >= edited_at else ""

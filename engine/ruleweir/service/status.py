@@ -119,7 +119,7 @@ class StatusService(NoticeService):
         )
         troubles = troubles or [run.reason for run in parked[-1:]]
         if not troubles and rule.lifecycle is Lifecycle.ACTIVE:
-            troubles = [last_failure(snapshot.last_outcome)]
+            troubles = [last_failure(snapshot.last_outcome, rule.changed_at)]
         held_up = hold_up(runs, snapshot.newest_run, self.clock()) if runs else ""
         problems = [faults.get(rule.source), *troubles, held_up]
         return RuleStatus(
