@@ -31,8 +31,9 @@ def test_an_edit_skips_no_action_and_gives_rows_only_to_the_action_after_a_summa
     engine.until_books(f"{name}a", parked=3), engine.until_books(f"{name}b", parked=3)
     engine.put(rule(f"{name}a", parquet(out / "second"), schedule=window))
     engine.put(rule(f"{name}b", parquet(out / "raw"), SUMMARY, probe.action(), schedule=window))
-    for letter in "abc":
+    for letter in "ab":
         engine.until_books(name + letter, done=3)
+    engine.until_books(f"{name}c", filtered=3)
     assert [numbers_in(out / one) for one in ("first", "second", "raw")] == [[0, 1, 2]] * 3
     assert bodies(probe) == [{"count": 3, "sum_n": 3, "period_start": ANY, "period_end": ANY}]
     assert unmatched.calls == []
