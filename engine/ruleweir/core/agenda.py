@@ -260,15 +260,15 @@ class Agenda:
 
     @property
     def wake_at(self) -> int | None:
-        return min(
-            (at for at in (self.due_at, self._review_at, self._expires_at) if at is not None),
-            default=None,
-        )
+        if self._review_at is None and self.trigger_state.waits_since is None:
+            return self.due_at
+        times = (self.due_at, self._review_at, self._expires_at)
+        return min((at for at in times if at is not None), default=None)
 
     @property
     def due_at(self) -> int | None:
         """When its next tick fires."""
-        return next((due[0] for due in self._due()), None)
+        return due[0][0] if (due := self._due()) else None
 
     @property
     def is_spent(self) -> bool:
@@ -306,12 +306,12 @@ class Agenda:
         return tick + self.trigger_state.rewinds
 
     def _due(self) -> list[tuple[int, int, int, Timetable]]:
-        ticks = self.trigger_state.next_ticks
-        return sorted(
-            (clock.due(tick, self.rule), tick, at, clock)
-            for at, clock in self._clocks
-            if (tick := ticks[at]) is not None
-        )
+        ticks, due = self.trigger_state.next_ticks, []
+        for at, clock in self._clocks:
+            if (tick := ticks[at]) is not None:
+                due.append((clock.due(tick, self.rule), tick, at, clock))
+        due.sort()
+        return due
 
     def _plan_next(self, at: int, clock: Timetable, after: int) -> None:
         state = self.trigger_state

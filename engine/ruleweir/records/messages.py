@@ -75,11 +75,12 @@ class RecordReader:
 
     def decompressed(self) -> "RecordReader":
         """This reader, for the same messages once `encodings.decompressed` has been at them."""
-        return replace(self, encoding="")
+        return replace(self, encoding="") if self.encoding else self
 
     def passing(self, *conditions: Expression | None) -> "RecordReader":
         """This reader, for only those records that also pass these conditions."""
-        about_records = (one for one in conditions if one and "body" in one.names)
+        if not (about_records := [one for one in conditions if one and "body" in one.names]):
+            return self
         return replace(self, conditions=(*self.conditions, *about_records))
 
     def pieces(self, body: bytes, wrapping: bytes, *, plain: bool = False) -> list[Piece]:

@@ -46,7 +46,7 @@ class Once:
 
 
 _END_OF_TIME = to_millis(datetime.fromisoformat("9000-01-01T00:00Z"))
-_FURTHEST_BACK = 300 * 366 * 86_400_000
+_FURTHEST_BACK = 100 * 366 * 86_400_000
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,10 @@ class Timetable:
         anchor = self.anchor(created)
         if isinstance(self.ticks, Every) and not self.excluded:
             return self.ticks.next_after(moment - 1, anchor) - self.ticks.period
-        clock, reach = self.unbounded(), 1000
-        while reach < _FURTHEST_BACK:
+        # The gap to the next tick is a good first guess, and for most schedules the only one.
+        clock = self.unbounded()
+        reach = max((clock.next_after(moment, anchor) or 0) - moment, 1000)
+        while reach < 8 * _FURTHEST_BACK:
             tick = clock.next_after(max(moment - reach - 1, -1), anchor)
             if tick is not None and tick < moment:
                 return clock.last_until(tick, moment - 1, anchor)
