@@ -89,7 +89,8 @@ def test_a_replay_skips_finished_actions_through_edits_a_crash_and_a_second_refu
     assert numbers_in(out / "a") == [0, 1, 2, 3, 4]
     assert numbers_in(out / "new") == [0, 1, 2, 4]
     assert taken(web) == [f"/{path}/{n}" for path in "xy" for n in range(5)]
-    assert bodies(probe) == [{"count": 4, "sum_n": 6}, {"count": 1, "sum_n": 4}]
+    period = {"period_start": ANY, "period_end": ANY}
+    assert bodies(probe) == [{"count": 4, "sum_n": 6} | period, {"count": 1, "sum_n": 4} | period]
 
 
 def test_a_letter_that_was_stored_with_no_note_skips_what_its_run_shows(
