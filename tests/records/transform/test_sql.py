@@ -193,3 +193,16 @@ def test_uncommon_types_get_ones_that_parquet_readers_share(shape):
         shape("SELECT INTERVAL 1 DAY AS wait FROM records", [{"id": 1}])
     with pytest.raises(RuleweirError, match='two columns named "id"'):
         shape("SELECT *, id + 1 AS id FROM records", [{"id": 1}])
+
+
+@pytest.mark.parametrize(
+    "choosing",
+    [{"when": "body.id > `1`"}, {"throttle": {"key": "body.shop", "per": "1h"}}],
+    ids=["when", "throttle"],
+)
+def test_the_rows_that_an_action_chooses_keep_their_types(shape, choosing, tmp_path):
+    action = {"type": "ParquetAction", "parameter": {"url": str(tmp_path / "out0")}} | choosing
+    query = "SELECT id, 'a' AS shop, 1.50 AS total FROM records"
+    table, _ = shape(query, [{"id": 1}, {"id": 2}], actions=[action])
+    assert table["total"].to_pylist() == [Decimal("1.50")]
+    assert pa.types.is_decimal(table["total"].type)
