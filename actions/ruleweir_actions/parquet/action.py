@@ -167,7 +167,13 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             'spelling in partitionBy, where a field needs no "body."'
             for path in plan.notes.get("unknown", ())
         )
-        return replace(result, text=text, partitions=raised.partitions, saves=raised.saves)
+        return replace(
+            result,
+            text=text,
+            partitions=raised.partitions,
+            saves=raised.saves,
+            watermark=raised.watermark,
+        )
 
     @contextmanager
     def read_partitions(self, context: Context, names: Sequence[str]) -> Iterator[PartitionRows]:

@@ -1,12 +1,14 @@
 """Partition events for any action that writes a partitioned dataset."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from ruleweir.action.context import Context, Partition, Result
+from ruleweir.action.shared_partitions import share
 from ruleweir.core.completion import (
     Advance,
     Bulk,
@@ -37,7 +39,8 @@ class PartitionTracker:
     """Gives a time partition's period. A partition with none is complete at its first commit."""
     lateness: int
     on_complete: Callable[[Context, str], None] | None = None
-    """Called for each time partition before its event is raised, as to write `_SUCCESS`."""
+    """Called before a time partition's event, as to write `_SUCCESS`, unless another rule is
+    still writing that partition."""
     spelling: Callable[[Context], Callable[[str], str]] = lambda _: str
     """Gives a function from a partition's stored name to the name that it has at present."""
 
@@ -52,15 +55,16 @@ class PartitionTracker:
         saves: dict[str, Any] = dict.fromkeys(new.values(), True)
         if not self.period_of:
             return Result(partitions=partitions, saves=saves)
+        before = self._load(context)
         advance = after_commit(
-            self._load(context),
+            before,
             {name: period.end for name, period in periods.items() if period},
             None if context.behind else bulk,
             lateness=self.lateness,
             now=context.clock(),
             settled_until=context.settled_until(),
         )
-        timed = self._complete(context, advance)
+        timed = self._complete(context, advance, advance.state.open.keys() - before.open.keys())
         return replace(
             timed, partitions=[*partitions, *timed.partitions], saves={**saves, **timed.saves}
         )
@@ -87,15 +91,30 @@ class PartitionTracker:
         advance = while_idle(state, lateness=self.lateness, now=now, settled_until=settled)
         return Result(partitions=[]) if advance.state == state else self._complete(context, advance)
 
-    def _complete(self, context: Context, advance: Advance) -> Result:
+    def open_partitions(self, context: Context) -> set[str]:
+        """The time partitions that have rows and have yet to raise their event."""
+        return set(map(self.spelling(context), self._load(context).open))
+
+    def _complete(self, context: Context, advance: Advance, opened: Collection[str] = ()) -> Result:
         partitions = self._partitions(context, advance.completed)
         if self.on_complete:
-            for partition in partitions:
-                self.on_complete(context, partition.name)
+            names = [name for name, _ in advance.completed]
+            key, is_writing = f"writers:{self.identity}", partial(self._is_writing, context)
+            unfinished = share(context.state, key, context.rule_key, opened, names, is_writing)
+            for name, partition in zip(names, partitions, strict=True):
+                if name not in unfinished:
+                    self.on_complete(context, partition.name)
+        dataset, through = self.dataset or context.rule, advance.watermark
         return Result(
             partitions=partitions,
             saves={self._key("progress", context): advance.state},
+            watermark=None if through is None else (dataset, through),
         )
+
+    def _is_writing(self, context: Context, rule: str, name: str) -> bool:
+        """A rule that has been quiet for the lateness may be gone, and is not waited for."""
+        theirs = self._load(msgspec.structs.replace(context, stored_as=rule))
+        return context.clock() < theirs.written_at.get(name, 0) + self.lateness
 
     def _partitions(self, context: Context, completed: list[Completed]) -> list[Partition]:
         if not completed:
