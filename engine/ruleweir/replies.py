@@ -231,7 +231,19 @@ class Receipt(Struct, frozen=True):
     count: int = 0
     """For a backfill, how many runs. For a replay, how many dead letters."""
     covered: int = 0
-    """For a backfill, how many ticks were left out because they have a run."""
+    """For a backfill, how many times were left out because they have a run."""
+    cursor: str = ""
+    """For a backfill, what to pass on to ask for its progress."""
+
+
+class BackfillProgress(Struct, frozen=True):
+    """How many of a backfill's runs are in each state."""
+
+    waiting: int = 0
+    running: int = 0
+    completed: int = 0
+    failed: int = 0
+    """Those that ended in any other way."""
 
 
 class Watch(Struct, frozen=True):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.app import Engine
 from ruleweir.model import RunStatus
-from ruleweir.replies import LogPage, Page, Receipt, RunView, Watch
+from ruleweir.replies import BackfillProgress, LogPage, Page, Receipt, RunView, Watch
 from ruleweir.rules.files import parse_json
 
 Payload = Annotated[Any, Meta(description="In place of the schedule's. The body may be empty.")]
@@ -79,10 +79,15 @@ def add_runs(route: Router, engine: Engine) -> None:
     async def backfill_rule(
         name: Name, first: str, last: str, rerun: bool = False, wait: Wait = PATIENCE
     ) -> Receipt:
-        """Queue a run for each past tick from one time to another, both included."""
+        """Queue a run for each past tick, or partition, from one time to another, both included."""
         return await carried_out(
             engine, lambda: service.backfill(name, first, last, rerun=rerun), wait
         )
+
+    @route("GET", "/rules/{name}/backfill", "read")
+    def get_backfill_progress(name: Name, cursor: str = "") -> BackfillProgress:
+        """Count a rule's backfill runs: those since a receipt's `cursor`, or else all."""
+        return service.backfill_progress(name, cursor)
 
     @route("POST", "/rules/{name}/flush", "admin")
     async def flush_rule(name: Name, wait: Wait = PATIENCE) -> Receipt:

@@ -1,6 +1,7 @@
 """Commands about runs."""
 
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,14 @@ from ruleweir.cli.options import (
     timeout_option,
     with_service,
 )
-from ruleweir.cli.output import plural, print_json, print_more, print_table, short_time
+from ruleweir.cli.output import (
+    plural,
+    print_json,
+    print_more,
+    print_table,
+    progress_bar,
+    short_time,
+)
 from ruleweir.cli.run_details import print_run
 
 if TYPE_CHECKING:
@@ -111,14 +119,31 @@ def trigger(
 @rule_argument
 @option("--from", "first", required=True, metavar="TIME", help="Included.")
 @option("--to", "last", required=True, metavar="TIME", help="Included. A date is its whole day.")
-@option("--rerun", is_flag=True, help="Also the ticks that have a run.")
+@option("--rerun", is_flag=True, help="Also the times that have a run.")
+@option("--wait", "then_wait", is_flag=True, help="Show progress, and exit with 0 if all complete.")
 @with_service
-def backfill(rule: str, first: str, last: str, rerun: bool, service: AnyService) -> None:
-    """Make a run for each past tick in a stretch of time, oldest first."""
+def backfill(
+    rule: str, first: str, last: str, rerun: bool, then_wait: bool, service: AnyService
+) -> None:
+    """Make a run for each past tick, or existing partition, in a stretch of time, oldest first."""
     receipt = service.backfill(rule, first, last, rerun=rerun)
     _confirm(service, receipt)
-    left_out = f" {plural(receipt.covered, 'tick')} had a run already: --rerun repeats those."
+    left_out = f" {plural(receipt.covered, 'time')} had a run already: --rerun repeats those."
     print(f"{plural(receipt.count, 'run')} queued.{left_out if receipt.covered else ''}")
+    if then_wait and receipt.count:
+        _follow_backfill(service, rule, receipt)
+
+
+def _follow_backfill(service: AnyService, rule: str, receipt: "Receipt") -> None:
+    while not service.await_request(receipt.request, _CONFIRM_SECONDS):
+        pass
+    with progress_bar("Backfilling") as show:
+        while (now := service.backfill_progress(rule, receipt.cursor)).waiting or now.running:
+            show(now.completed + now.failed, receipt.count)
+            time.sleep(0.5)
+    print(f"{plural(now.completed, 'run')} completed.")
+    if now.failed:
+        sys.exit(f"{plural(now.failed, 'run')} did not complete. `ruleweir history` says why.")
 
 
 @click.command()

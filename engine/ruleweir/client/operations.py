@@ -13,6 +13,7 @@ from ruleweir.client.calls import Items, Iteration, Operation, Steps, ask
 from ruleweir.replies import (
     ActionView,
     Applied,
+    BackfillProgress,
     Checked,
     ColumnView,
     Deleted,
@@ -224,6 +225,11 @@ class Operations:
     ) -> Steps[Receipt]:
         path = ("rules", name, "backfill")
         return ask(Receipt, "POST", *path, first=_iso(first), last=_iso(last), rerun=rerun)
+
+    @Operation
+    def backfill_progress(self, name: str, cursor: str = "") -> Steps[BackfillProgress]:
+        """Count a rule's backfill runs: those since a receipt's `cursor`, or else all."""
+        return ask(BackfillProgress, "GET", "rules", name, "backfill", cursor=cursor)
 
     @Operation
     def flush(self, name: str) -> Steps[Receipt]:

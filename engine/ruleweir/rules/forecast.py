@@ -110,11 +110,11 @@ def _adapter() -> TypeAdapter[Schedule]:
 def logical_range(first: str, last: str, zone_name: str) -> tuple[int | None, int | None]:
     """Read the bounds of a range of logical times. Either may be empty."""
     zone = ZoneInfo(zone_name or "UTC")
-    return _bound(first, zone) if first else None, _bound(last, zone, is_end=True) if last else None
+    return bound(first, zone) if first else None, bound(last, zone, is_end=True) if last else None
 
 
-def _bound(written: str, zone: ZoneInfo, *, is_end: bool = False) -> int:
-    """An end that names only a day includes all of that day."""
+def bound(written: str, zone: ZoneInfo, *, is_end: bool = False) -> int:
+    """Read one end of a stretch of time. A last end that names only a day includes all of it."""
     try:
         if is_end and is_whole_day(written):
             return instant(parse_time(written) + timedelta(days=1), zone) - 1
@@ -131,9 +131,10 @@ def past_ticks(
     clock = rule.plan and rule.plan.trigger
     if rule.input or not isinstance(clock, Timetable):
         raise Refused(
-            f'"{rule.name}" cannot be backfilled: that takes one time trigger and no input.'
+            f'"{rule.name}" cannot be backfilled: that takes one time or partitions trigger, and '
+            "no input."
         )
-    start, end = _bound(first, clock.zone), _bound(last, clock.zone, is_end=True)
+    start, end = bound(first, clock.zone), bound(last, clock.zone, is_end=True)
     ticks = takewhile(lambda tick: tick <= min(end, now), clock.after(start - 1, anchor))
     found = list(islice(ticks, most + 1))
     if not found:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ruleweir.adapters import disk
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
-from ruleweir.service.datasets import DatasetService
+from ruleweir.service.backfills import BackfillService
 from ruleweir.service.letters import LetterService
 from ruleweir.service.overview import OverviewService
 from ruleweir.service.runs import RunService
@@ -16,7 +16,7 @@ from ruleweir.service.tokens import TokenService
 
 
 class Service(
-    DatasetService, LetterService, OverviewService, RunService, TailService, TokenService
+    BackfillService, LetterService, OverviewService, RunService, TailService, TokenService
 ):
     """The one layer beneath the command line and the HTTP routes."""
 

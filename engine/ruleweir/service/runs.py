@@ -16,7 +16,6 @@ from ruleweir.replies import LogPage, LogPart, Page, Receipt, RunView, Watch
 from ruleweir.service.base import ServiceBase, page_size
 from ruleweir.service.run_views import MOST_SHOWN, attempt_view, detailed_view, run_view
 
-LARGEST_BACKFILL = 10_000
 _LOG_CHUNKS_IN_A_PAGE = 100
 _AFTER = ">"
 
@@ -133,20 +132,6 @@ class RunService(ServiceBase):
             arguments["for"] = _checked_time(logical_time)
         return Receipt(
             self.store.send([Command(snapshot.rule.key, "trigger", arguments)]), run=run_id
-        )
-
-    def backfill(self, name: str, first: str, last: str, *, rerun: bool = False) -> Receipt:
-        """Queue a run for each tick from one time to another, both included, oldest first."""
-        from ruleweir.rules.forecast import past_ticks
-
-        self._require(self._find(name), "Running", to="be backfilled")
-        rule, anchor = self.rule_and_anchor(name)
-        ticks = past_ticks(rule, anchor, first, last, self.clock(), LARGEST_BACKFILL)
-        covered = set() if rerun else self.store.covered_times(rule.key, ticks[0], ticks[-1])
-        wanted = [tick for tick in ticks if tick not in covered]
-        commands = [Command(rule.key, "backfill", {"ticks": wanted})] if wanted else []
-        return Receipt(
-            self.store.send(commands), count=len(wanted), covered=len(ticks) - len(wanted)
         )
 
     def cancel(self, run_id: str) -> Receipt:
