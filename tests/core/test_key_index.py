@@ -45,7 +45,8 @@ def test_keys_that_share_64_bits_of_their_hashes_are_told_apart():
     assert not repeated(keys, 10, []).any()
 
 
-def test_past_its_limit_it_forgets_the_oldest():
+def test_past_its_limit_it_forgets_the_oldest(monkeypatch):
+    monkeypatch.setattr(key_index, "_RANGES", 1)
     index = KeyIndex(most=50)
     index.add(keys := keys_of(range(80), range(80)))
     assert (index.count(keys, 1000).tolist(), index.forgotten_early) == ([0] * 30 + [1] * 50, 30)

@@ -1,10 +1,12 @@
 """Hashed keys and the times that they were seen, searched and added to in bulk.
 
 A key is 86 bits of a hash, and with its time it takes 16 bytes. They lie in three sorted levels,
-so that adding a few keys copies only the smallest.
+so that adding a few keys copies only the smallest. The largest is cut into ranges of hashes, so that
+rewriting it takes little more memory.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ MOST_KEYS = 25_000_000
 _TIME_BITS = 42
 _TIME = np.uint64(2**_TIME_BITS - 1)
 _LEVEL_SIZES = (2**15, 2**20)
+_RANGES = 16
 
 Flags = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
@@ -75,42 +78,44 @@ class KeyIndex:
         """Keys from before this time are no longer needed, and go when their level is rewritten."""
         self.forgotten_early = 0
         self._most = most
-        self._levels = (NO_KEYS,) * (len(_LEVEL_SIZES) + 1)
+        self._levels = ([NO_KEYS], [NO_KEYS], [NO_KEYS] * _RANGES)
+        """Each is a list of pieces. A key enters the next level before it leaves its own."""
 
     def __len__(self) -> int:
-        return sum(level.size for level in self._levels)
+        return sum(piece.size for level in self._levels for piece in level)
 
     def add(self, keys: Keys) -> None:
-        levels = list(self._levels)
-        levels[0] = _merged(levels[0], keys.only(np.argsort(keys.high)))
-        for at, most in enumerate(_LEVEL_SIZES):
-            if levels[at].size > min(most, self._most):
-                into = self._unexpired(levels[at + 1])
-                levels[at : at + 2] = NO_KEYS, _merged(into, self._unexpired(levels[at]))
-        if (excess := levels[-1].size - self._most) > 0:
-            times = levels[-1].times
-            self.forgotten_early += levels[-1].size
-            levels[-1] = levels[-1].only(times >= np.partition(times, excess)[excess])
-            self.forgotten_early -= levels[-1].size
-        self._levels = tuple(levels)
+        small, medium, large = self._levels
+        small[0] = _merged(small[0], keys.only(np.argsort(keys.high)))
+        if small[0].size > _LEVEL_SIZES[0]:
+            medium[0] = _merged(self._unexpired(medium[0]), self._unexpired(small[0]))
+            small[0] = NO_KEYS
+        if medium[0].size > _LEVEL_SIZES[1]:
+            for at, span in enumerate(_ranges_of(medium[0], _RANGES)):
+                merged = _merged(self._unexpired(large[at]), medium[0].only(span))
+                large[at] = self._newest(merged, self._most // _RANGES)
+            medium[0] = NO_KEYS
 
     def count(self, keys: Keys, span: int) -> Numbers:
-        """For each key, how often it was seen less than `span` before or after its own time."""
+        """For each key, how often it was seen less than `span` before or after its own time.
+
+        While another thread adds keys, a count may be too high, but never wrongly zero or not zero.
+        """
         order = np.argsort(keys.high)  # A search in order touches far less memory.
         wanted, counts = keys.only(order), np.zeros(keys.size, np.int64)
         for level in self._levels:
-            if not level.size:
-                continue
-            starts = level.high.searchsorted(wanted.high)
-            (hits,) = (level.high.take(starts, mode="clip") == wanted.high).nonzero()
-            if len(hits):
-                sizes = level.high.searchsorted(wanted.high[hits], "right") - starts[hits]
-                offsets = np.repeat(starts[hits] - sizes.cumsum() + sizes, sizes)
-                found, asked = level.only(offsets + np.arange(len(offsets))), np.repeat(hits, sizes)
-                own = wanted.only(asked)
-                same = ((found.low ^ own.low) <= _TIME) & (abs(found.times - own.times) < span)
-                counts += np.bincount(order[asked[same]], minlength=keys.size)
+            for piece, part in zip(level, _ranges_of(wanted, len(level)), strict=True):
+                if piece.size and len(found := _matches(piece, wanted.only(part), span)):
+                    np.add.at(counts, order[part][found], 1)
         return counts
+
+    def _newest(self, piece: Keys, most: int) -> Keys:
+        if (excess := piece.size - most) <= 0:
+            return piece
+        times = piece.times
+        kept = piece.only(times >= np.partition(times, excess)[excess])
+        self.forgotten_early += piece.size - kept.size
+        return kept
 
     def _unexpired(self, level: Keys) -> Keys:
         alive = level.times >= self.horizon
@@ -134,10 +139,28 @@ def repeated(keys: Keys, span: int, indexes: Iterable[KeyIndex]) -> Flags:
     return flags
 
 
+def _ranges_of(ordered: Keys, count: int) -> list[slice]:
+    """Where each of `count` equal ranges of hashes lies in some sorted keys."""
+    edges = np.array([(n << 64) // count for n in range(1, count)], np.uint64)
+    return list(starmap(slice, pairwise([0, *ordered.high.searchsorted(edges), ordered.size])))
+
+
+def _matches(piece: Keys, wanted: Keys, span: int) -> Numbers:
+    """The position of each wanted key, once for each time that the piece has it within `span`."""
+    starts = piece.high.searchsorted(wanted.high)
+    (hits,) = (piece.high.take(starts, mode="clip") == wanted.high).nonzero()
+    if not len(hits):
+        return hits
+    sizes = piece.high.searchsorted(wanted.high[hits], "right") - starts[hits]
+    offsets = np.repeat(starts[hits] - sizes.cumsum() + sizes, sizes)
+    found, asked = piece.only(offsets + np.arange(len(offsets))), np.repeat(hits, sizes)
+    own = wanted.only(asked)
+    same: Flags = ((found.low ^ own.low) <= _TIME) & (abs(found.times - own.times) < span)
+    return asked[same]
+
+
 def _merged(level: Keys, more: Keys) -> Keys:
     """Both are sorted."""
-    if not level.size:
-        return more
     places = level.high.searchsorted(more.high) + np.arange(more.size)
     others = np.ones(level.size + more.size, np.bool_)
     others[places] = False
