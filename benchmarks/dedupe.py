@@ -32,7 +32,10 @@ def remember(state, document, count):
 
 
 def measure(servers, options, keys):
-    """The rate counts from the end of the first run, by when the keys are loaded."""
+    """The rate counts from the end of the first run, by when the keys are loaded.
+
+    The CPU time includes loading them.
+    """
     home, engines = Path(tempfile.mkdtemp(dir=servers.scratch)), []
     script("fill_queue.py", url=servers.rabbit.url, queue=home.name, count=options.count, seed=1)
     document = rule("bench", parquet(home / "out"), schedule=count_window(options.window))

@@ -1,8 +1,8 @@
 """Hashed keys and the times that they were seen, searched and added to in bulk.
 
 A key is 86 bits of a hash, and with its time it takes 16 bytes. They lie in three sorted levels,
-so that adding a few keys copies only the smallest. The largest is cut into ranges of hashes, so that
-rewriting it takes little more memory.
+so that adding a few keys copies only the smallest. The largest is cut into ranges of hashes, so
+that rewriting it takes little more memory.
 """
 
 from collections.abc import Iterable, Sequence
