@@ -148,12 +148,13 @@ def _ranges_of(ordered: Keys, count: int) -> list[slice]:
 def _matches(piece: Keys, wanted: Keys, span: int) -> Numbers:
     """The position of each wanted key, once for each time that the piece has it within `span`."""
     starts = piece.high.searchsorted(wanted.high)
-    (hits,) = (piece.high.take(starts, mode="clip") == wanted.high).nonzero()
+    hits: Numbers = np.flatnonzero(piece.high.take(starts, mode="clip") == wanted.high)
     if not len(hits):
         return hits
     sizes = piece.high.searchsorted(wanted.high[hits], "right") - starts[hits]
     offsets = np.repeat(starts[hits] - sizes.cumsum() + sizes, sizes)
-    found, asked = piece.only(offsets + np.arange(len(offsets))), np.repeat(hits, sizes)
+    asked: Numbers = np.repeat(hits, sizes)
+    found = piece.only(offsets + np.arange(len(offsets)))
     own = wanted.only(asked)
     same: Flags = ((found.low ^ own.low) <= _TIME) & (abs(found.times - own.times) < span)
     return asked[same]
