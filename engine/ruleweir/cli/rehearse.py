@@ -1,12 +1,18 @@
 """`ruleweir try`."""
 
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ruleweir.cli.notices import print_notice
 from ruleweir.cli.options import PATH, option
 from ruleweir.cli.output import plural, print_row, print_sample, printable
+
+if TYPE_CHECKING:
+    from ruleweir.replies import TransformSample
 
 
 @click.command()
@@ -19,39 +25,62 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
     from rich.console import Console
 
     from ruleweir import log
-    from ruleweir.local.rehearsal import STAND_IN, rehearse, with_stand_ins
+    from ruleweir.local.chain import followers_of
+    from ruleweir.local.rehearsal import as_follower, rehearse, with_stand_ins
     from ruleweir.rules.files import choose_rule, load_file
 
     log.configure("critical", as_json=False)
-    definition = choose_rule(load_file(rule), name)
-    document = with_stand_ins(definition, out.absolute())
+    definitions = load_file(rule)
+    fed = [one for one in definitions if one.rule.input]
+    definition = choose_rule(fed if len(fed) == 1 and not name else definitions, name)
+    followers, out = followers_of(definition, definitions), out.absolute()
+    if followers:
+        # A follower reads all that a partition holds, which must not include an earlier trial's.
+        out = next(path for n in count(1) if not (path := out / f"trial-{n}").exists())
+    document = with_stand_ins(definition, out, apart=bool(followers))
     with Console(stderr=True).status("Starting") as line:
-        outcome, files = rehearse(
+        outcome, whole = rehearse(
             document,
             definition.base,
             messages,
             lambda status: line.update(f"{status.done:,} of {status.received:,} messages done"),
+            [as_follower(one, out) for one in followers],
         )
     status = outcome.books
     for run in outcome.runs:
         print(f"Run of {plural(run.messages, 'message')}:")
-        for stage in run.stages:
-            label = "not performed" if stage.action == STAND_IN else stage.action
-            print(" ", printable(f"{label}: {stage.result}"))
+        _print_stages((stage.action, stage.result) for stage in run.stages)
     for letter in outcome.dead_letters:
         print(printable(f"Dead letter: {messages}: line {letter.line}: {letter.reason}"))
     if more := status.dead_letters - len(outcome.dead_letters):
         print(f"… and {more:,} more.")
     for notice in status.notices:
         print_notice(notice, status.name)
-    for sample in outcome.transforms:
-        columns = ", ".join(f"{name} {kind}" for name, kind in sample.columns.items())
-        print("\n" + printable(f"{sample.place}: {columns}"))
-        for row in sample.rows[:5]:
-            print_row(row, indent="  ", width=400)
-    print_sample(files, outcome.rows)
+    _print_transforms(outcome.transforms)
+    print_sample(whole.files, outcome.rows)
+    for followed in whole.followed:
+        print("\n" + printable(f"{followed.status.name}, in {plural(len(followed.runs), 'run')}:"))
+        _print_stages((stage.type, stage.text) for run in followed.runs for stage in run.stages)
+        for notice in followed.status.notices:
+            print_notice(notice, followed.status.name)
+        _print_transforms(followed.transforms)
     print(
         f"\n{plural(status.received, 'message')}: {status.done:,} done, "
         f"{status.filtered:,} filtered, "
         f"{plural(status.dead_letters, 'dead letter')}, {plural(status.rescued, 'rescued value')}."
     )
+
+
+def _print_stages(results: Iterable[tuple[str, str]]) -> None:
+    from ruleweir.local.rehearsal import STAND_IN
+
+    for action, result in results:
+        print(" ", printable(f"{'not performed' if action == STAND_IN else action}: {result}"))
+
+
+def _print_transforms(samples: "list[TransformSample]") -> None:
+    for sample in samples:
+        columns = ", ".join(f"{name} {kind}" for name, kind in sample.columns.items())
+        print("\n" + printable(f"{sample.place}: {columns}"))
+        for row in sample.rows[:5]:
+            print_row(row, indent="  ", width=400)

@@ -2,8 +2,8 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from ruleweir.app import Engine, Settings, running
 from ruleweir.errors import NeedsAttention
 from ruleweir.language.rule_model import fold, look_up
 from ruleweir.language.secrets import unseal
+from ruleweir.local.chain import Followed, follow
 from ruleweir.model import DeadLetter, LetterQuery, Outgoing, Run, RunStatus
 from ruleweir.replies import RuleStatus, TransformSample
-from ruleweir.rules.files import load_document
+from ruleweir.rules.files import Definition, load_document
 from ruleweir.rules.rule import Rule
 from ruleweir.service import open_service
 
@@ -31,6 +32,8 @@ class Outcome:
     published: list[tuple[str, Outgoing]]
     """What its actions published, with the exchanges."""
     transforms: list[TransformSample]
+    followed: Sequence[Followed] = ()
+    """What the rules did that transform its datasets."""
 
     @property
     def files(self) -> list[Path]:
@@ -45,8 +48,12 @@ def run_offline(
     groups: Iterator[list[bytes]],
     on_progress: Callable[[RuleStatus], None],
     base: str = "",
+    followers: Sequence[Definition] = (),
 ) -> Outcome:
-    """Feed one rule all the bodies, close its last window, and wait for its runs."""
+    """Feed one rule all the bodies, close its last window, and wait for its runs.
+
+    The `followers` then run, one after another, over the partitions that have been written.
+    """
     schedule, given = (dict(look_up(document, key) or {}) for key in ("schedule", "input"))
     document = _without(document, "status", "schedule", "input") | {
         "schedule": _without(schedule, "starttime"),
@@ -66,12 +73,13 @@ def run_offline(
             broker = MemoryBroker(groups)
             settings = Settings(events_exchange="", reports_queue="", keeps_samples=True)
             async with running(rules, Path(scratch, "state"), broker, settings) as engine:
-                return await _follow(engine, broker, rule, on_progress)
+                outcome = await _run_to_end(engine, broker, rule, on_progress)
+                return replace(outcome, followed=await follow(engine, rule, followers))
 
         return asyncio.run(main())
 
 
-async def _follow(
+async def _run_to_end(
     engine: Engine, broker: MemoryBroker, rule: Rule, on_progress: Callable[[RuleStatus], None]
 ) -> Outcome:
     service, command = engine.service, None

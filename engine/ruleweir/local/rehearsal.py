@@ -1,11 +1,12 @@
 """Trying a rule on a file of messages: files are really written, other actions only described."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ from ruleweir.language.rule_model import look_up, shown
 from ruleweir.language.secrets import mask, mask_definition
 from ruleweir.language.templates import verbatim
 from ruleweir.local.message_file import read_lines
-from ruleweir.local.offline import run_offline
+from ruleweir.local.offline import Outcome, run_offline
 from ruleweir.model import envelope
 from ruleweir.replies import Rehearsal, Rejection, RuleStatus
 from ruleweir.rules.catalog import action_class
-from ruleweir.rules.files import Definition
+from ruleweir.rules.files import Definition, load_document
+from ruleweir.rules.schedules import PartitionsSchedule
 from ruleweir.service.run_views import run_view
 
 STAND_IN = "LogAction"
@@ -35,11 +37,15 @@ _few_at_once = threading.Semaphore(2)
 
 
 def rehearse(
-    document: dict[str, Any], base: str, messages: Path, on_progress: Callable[[RuleStatus], None]
-) -> tuple[Rehearsal, list[Path]]:
-    """Run a rule that `with_stand_ins` has rewritten. Also return the files that it wrote."""
+    document: dict[str, Any],
+    base: str,
+    messages: Path,
+    on_progress: Callable[[RuleStatus], None],
+    followers: Sequence[Definition] = (),
+) -> tuple[Rehearsal, Outcome]:
+    """Run a rule that `with_stand_ins` has rewritten. Also return all that came of it."""
     blanks: list[int] = []
-    outcome = run_offline(document, read_lines(messages, blanks), on_progress, base)
+    outcome = run_offline(document, read_lines(messages, blanks), on_progress, base, followers)
     places = (
         (envelope.delivery_tag(one.envelope), one) for one in outcome.dead_letters[:_MOST_SHOWN]
     )
@@ -49,7 +55,7 @@ def rehearse(
     ]
     runs = [run_view(run, outcome.status.name) for run in outcome.runs]
     rows = first_rows(outcome.files)
-    return Rehearsal(outcome.status, runs, rejections, rows, outcome.transforms), outcome.files
+    return Rehearsal(outcome.status, runs, rejections, rows, outcome.transforms), outcome
 
 
 def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
@@ -102,16 +108,40 @@ def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, An
     return []
 
 
-def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
-    """Return the rule with each action that would reach outside replaced by a description."""
-    rule, actions = definition.rule, []
+def with_stand_ins(definition: Definition, out: Path, *, apart: bool = False) -> dict[str, Any]:
+    """Return the rule with each action that would reach outside replaced by a description.
+
+    With `apart`, each dataset has a directory of its own below `out`.
+    """
+    rule = definition.rule
     if rule.input is None:
         raise Refused(f'"{rule.name}" has no input to try. `ruleweir next` shows when it fires.')
+    document = _harmless(definition, out, apart=apart)
+    if rule.plan:  # The end of the file stands for the trigger.
+        document["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}
+    return document
+
+
+def as_follower(definition: Definition, out: Path) -> Definition:
+    """Return a rule that transforms partitions, with stand-ins, and with nothing to wait for."""
+    document, given = _harmless(definition, out, apart=True), definition.rule.schedule
+    kept = (
+        ("trigger", "dataset", "complete")
+        if isinstance(given, PartitionsSchedule)
+        else ("trigger", "of")
+    )
+    document["schedule"] = {key: look_up(document["schedule"], key) for key in (*kept, "timezone")}
+    return load_document(document, definition.source, definition.base)[0]
+
+
+def _harmless(definition: Definition, out: Path, *, apart: bool) -> dict[str, Any]:
+    rule, actions = definition.rule, []
     written = look_up(definition.document, "actions")
     for spec, text in zip(
         rule.actions, written if isinstance(written, list) else [written], strict=True
     ):
-        parameters = action_class(spec.type).redirected(dict(spec.parameter), out)
+        names = (re.sub(r"[^\w-]+", "_", name) for name in spec.datasets(rule.name) if apart)
+        parameters = action_class(spec.type).redirected(dict(spec.parameter), out.joinpath(*names))
         # As they were written: the parsed ones hold the values of variables.
         choosing = {key: look_up(text, key) for key in _CHOOSING}
         if parameters is None:
@@ -125,8 +155,6 @@ def with_stand_ins(definition: Definition, out: Path) -> dict[str, Any]:
         key: look_up(definition.document, key)
         for key in ("RuleName", "input", "when", "dedupe", "transform", "schedule")
     }
-    if rule.plan:  # The end of the file stands for the trigger.
-        kept["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}
     return kept | {"actions": actions}
 
 
