@@ -36,7 +36,7 @@ select = {"k" * 100: "body.text"}
 spec = ActionSpec.model_validate({"type": "LogAction", "select": select})
 bodies = [gzip.compress(b'{"text":"%s"}' % (b"x" * 20_000_000))] * 40
 bodies.append(b"[%s{}]" % (b"{}," * 10**6))
-views, rejected = split(Bodies(bodies, properties={"content_encoding": "gzip"}), spec, None, 1)
+views, rejected, _ = split(Bodies(bodies, properties={"content_encoding": "gzip"}), spec, None, 1)
 print(list(map(len, views[1].chunks())), list(rejected.values()), sep="\\n")
 """
 # Two files of rows that are each large, in cells or in bytes.

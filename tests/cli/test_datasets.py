@@ -128,7 +128,8 @@ def test_at_their_quota_dead_letters_stop_the_intake_and_none_is_dropped(engine,
     rabbit.publish("tests", name, numbered(0, 1))
     engine.until(lambda: "--dead-limit" in engine.books(name).problem)
     engine.until(lambda: not rabbit.queue(f"ruleweir.{name}").consumer_count)
+    waiting = 3 - engine.books(name).received  # The intake may have stopped before the second.
     rabbit.publish("tests", name, numbered(1, 2))
-    engine.until(lambda: rabbit.queue(f"ruleweir.{name}").message_count == 1)
+    engine.until(lambda: rabbit.queue(f"ruleweir.{name}").message_count == waiting)
     engine.cli("dead", "purge", name, "--yes")
     engine.until_books(name, done=2, problem="")
