@@ -37,7 +37,8 @@ def faults(document):
 
 
 @pytest.mark.parametrize("directory", [CASES / "rules", EXAMPLES])
-def test_the_examples_load_and_match_the_json_schema(directory):
+def test_the_examples_load_and_match_the_json_schema(directory, monkeypatch):
+    monkeypatch.setenv("SHOP_SALT", "pepper")
     definitions, found = check_paths([directory])
     assert len(definitions) >= 3
     assert found == []
