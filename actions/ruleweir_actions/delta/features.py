@@ -22,7 +22,7 @@ _IN_SCHEMA = {
 }
 
 
-def unwritable_features(about: Description) -> list[str]:
+def unwritable_features(about: Description, removes_rows: bool) -> list[str]:
     """Return their names, as Delta's protocol gives them."""
     found = [one[0].lower() + one[1:] for one in about.features if one.lower() not in _HARMLESS]
     found += [name for key, name in _IN_SCHEMA.items() if key in about.schema]
@@ -30,4 +30,6 @@ def unwritable_features(about: Description) -> list[str]:
         found.append("checkConstraints")
     if about.properties.get("delta.columnMapping.mode", "none") != "none":
         found.append("columnMapping")
+    if removes_rows and about.properties.get("delta.appendOnly", "").lower() == "true":
+        found.append("appendOnly")
     return sorted(found)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable, Schema
+import pyarrow.compute as pc
+from deltalake import DeltaTable, Schema, WriterProperties
 from deltalake.exceptions import TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction
 
@@ -22,6 +23,17 @@ class Description(NamedTuple):
     properties: dict[str, str]
     writer_version: int
     features: list[str]
+
+
+class Merge(NamedTuple):
+    """How changes `s` meet the table `t`. The conditions are SQL."""
+
+    same_key: str
+    is_newer: str
+    deletes: str
+    """The column that is true for a change that deletes its key."""
+    codec: Any
+    level: int | None
 
 
 class DeltaLog:
@@ -110,6 +122,26 @@ class DeltaLog:
                 table.metadata().partition_columns,
                 commit_properties=_marking(marks),
             )
+
+    def merge(self, version: int, changes: pa.Table, how: Merge, marks: Mapping[str, int]) -> None:
+        """Apply one change to each key. If none has an effect, nothing is committed."""
+        newer, deletes = how.is_newer or "true", f"s.{how.deletes}"
+        with self._lock:
+            merger = self._at(version).merge(
+                changes,
+                how.same_key,
+                "s",
+                "t",
+                writer_properties=WriterProperties(
+                    compression=how.codec, compression_level=how.level
+                ),
+                streamed_exec=False,  # So that the changes' range of keys rules out files.
+                commit_properties=_marking(marks),
+            )
+            if pc.any(changes[how.deletes]).as_py():
+                merger = merger.when_matched_delete(f"{deletes} AND ({newer})")
+            merger = merger.when_matched_update_all(f"NOT {deletes} AND ({newer})")
+            merger.when_not_matched_insert_all(f"NOT {deletes}").execute()
 
     def clean(self) -> None:
         """Delete the files that commits removed long enough ago. It never looks for orphans."""

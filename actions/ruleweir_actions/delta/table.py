@@ -17,7 +17,7 @@ from ruleweir_actions.delta.features import unwritable_features
 from ruleweir_actions.delta.log import Description
 from ruleweir_actions.delta.settings import DeltaSettings
 from ruleweir_actions.delta.statistics import statistics_of
-from ruleweir_actions.storage.action import _open_filesystem
+from ruleweir_actions.storage.action import open_filesystem
 from ruleweir_actions.storage.filesystem import FileSystem
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.tables.files import read_by_name
@@ -70,14 +70,14 @@ class DeltaSnapshot:
     def add_columns(self, schema: pa.Schema) -> None:
         changed = [one for one in schema if one not in list(self.schema)]
         text = Schema.from_arrow(pa.schema(changed)).to_json()
-        self.log.change("add_columns", self.about.version, text)
+        self.log.call("add_columns", self.about.version, text)
 
     def commit(self, commit: Commit) -> None:
         added = [(one.name, one.size, self._spelt(one), one.statistics) for one in commit.added]
         removed = [(one.name, one.size, self._spelt(one)) for one in commit.removed]
         schema = self.about.schema if commit.retypes else None
         marks, version = dict(commit.marks), self.about.version
-        self.log.change("commit", version, added, removed, marks, commit.changes_rows, schema)
+        self.log.call("commit", version, added, removed, marks, commit.changes_rows, schema)
 
     def _spelt(self, file: DataFile) -> PartitionValues:
         """Delta's log writes a time with no zone."""
@@ -92,10 +92,10 @@ class DeltaSnapshot:
 class DeltaFormat:
     """The Delta table at one URL."""
 
-    def __init__(self, settings: DeltaSettings, location: Location | None = None) -> None:
-        self.location = location or Location.parse(settings.url)
+    def __init__(self, settings: DeltaSettings) -> None:
+        self.location = Location.parse(settings.url)
         self.identity = self.location.identity
-        self.storage = _open_filesystem(self.location, settings)
+        self.storage = open_filesystem(self.location, settings)
         self._settings = settings
         self._log = Connection(self.location, settings)
         self._lock = threading.Lock()
@@ -129,7 +129,7 @@ class DeltaFormat:
         }
         text = Schema.from_arrow(schema).to_json()
         try:
-            self._log.change("create", text, list(partition_columns), properties)
+            self._log.call("create", text, list(partition_columns), properties)
         except (Conflict, NeedsAttention):
             if not self.load():
                 raise
@@ -154,7 +154,7 @@ class DeltaFormat:
     def clean(self, now: int) -> None:
         """Another engine's table is left to its owner, whose readers may need older versions."""
         if (snapshot := self.load()) and snapshot.is_ours:
-            self._log.change("clean")
+            self._log.call("clean")
 
     def close(self) -> None:
         self._log.close()
@@ -165,7 +165,7 @@ class DeltaFormat:
         return self.storage.size(f"_delta_log{name}") is not None
 
     def _check(self, about: Description) -> None:
-        if features := unwritable_features(about):
+        if features := unwritable_features(about, self._settings.mode in ("replace", "upsert")):
             raise NeedsAttention(
                 f"{self.url()} uses {' and '.join(features)}, which Ruleweir cannot write. Drop "
                 "that from the table, or write to another table."

@@ -1,6 +1,6 @@
 """Writing one batch as a file for each of its partitions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -11,6 +11,7 @@ from ruleweir.records.decoder import Decoding
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.partitioning.names import LONGEST_VALUE, NULL
 from ruleweir.records.partitioning.sorter import Sorter
+from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.columns import OWN_NAMES, Column, Schema
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -65,23 +66,7 @@ class PartitionWriter:
         return drafts, notes | {"unplaced": dict(sorter.unplaced)}
 
     def report_unplaced(self, context: Context, notes: dict[str, Any]) -> None:
-        """Raise a notice for each field that sent rows of this commit to the default partition."""
-        for field, count in notes.get("unplaced", {}).items():
-            if field in notes["unknown"]:
-                fix = 'no message has had it. Check its spelling in partitionBy, with no "body."'
-            elif any(part.time == field for part in self._settings.partition_by):
-                fix = (
-                    'it is missing or is not a time. Give its entry of partitionBy a "format", or '
-                    'leave out "time" to partition by arrival'
-                )
-            else:
-                fix = (
-                    f"it is missing, empty, over {LONGEST_VALUE} bytes, an object or a list, or "
-                    "not of its declared type. Have the sender fill it, or partition by another "
-                    "field"
-                )
-            text = f'Rows went to the partition {NULL} because of "{field}": {fix}.'
-            context.notices.report("default-partition", text, field, count)
+        report_unplaced(context, self._settings.partition_by, notes)
 
     def _declared(self, layout: Layout) -> dict[str, Column]:
         fields, is_protobuf = layout.stored.root.fields, self._settings.message_format == "protobuf"
@@ -104,3 +89,23 @@ class PartitionWriter:
             root.fields |= {name: Column(kind) for name, kind in kinds.items()}
             grown = Layout(layout.version, Schema(root, layout.stored.widenings))
             self._schema.save(context.state, grown)
+
+
+def report_unplaced(context: Context, parts: Sequence[Part], notes: dict[str, Any]) -> None:
+    """Raise a notice for each field that sent rows of this commit to the default partition."""
+    for field, count in notes.get("unplaced", {}).items():
+        if field in notes["unknown"]:
+            fix = 'no message has had it. Check its spelling in partitionBy, with no "body."'
+        elif any(part.time == field for part in parts):
+            fix = (
+                'it is missing or is not a time. Give its entry of partitionBy a "format", or '
+                'leave out "time" to partition by arrival'
+            )
+        else:
+            fix = (
+                f"it is missing, empty, over {LONGEST_VALUE} bytes, an object or a list, or "
+                "not of its declared type. Have the sender fill it, or partition by another "
+                "field"
+            )
+        text = f'Rows went to the partition {NULL} because of "{field}": {fix}.'
+        context.notices.report("default-partition", text, field, count)

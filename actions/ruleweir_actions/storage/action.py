@@ -2,8 +2,7 @@
 
 import posixpath
 import secrets
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,11 +20,12 @@ from ruleweir.action import (
 )
 from ruleweir.language.time_placeholders import time_scope
 from ruleweir_actions.storage import naming
+from ruleweir_actions.storage.checking import DRAFT_PREFIX as DRAFT_PREFIX
+from ruleweir_actions.storage.checking import try_writing, write_checked
 from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore, Upload
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
 
-DRAFT_PREFIX = ".ruleweir-"
 _MOST_NAMED = 3
 _STORAGE_FIELDS = FileSettings.model_fields.keys() - {"file_name", "dataset"}
 
@@ -67,7 +67,7 @@ class FileWritingAction(TwoPhaseAction[S]):
     def __init__(self, settings: S) -> None:
         super().__init__(settings)
         self.location = Location.parse(settings.url)
-        self.files = _open_filesystem(self.location, settings)
+        self.files = open_filesystem(self.location, settings)
         self.ahead = self.files.ahead
         self._uploads = self.files.uploads if isinstance(self.files, ObjectStore) else None
 
@@ -90,31 +90,7 @@ class FileWritingAction(TwoPhaseAction[S]):
         return Location.parse(settings.url).identity, *(getattr(settings, key) for key in access)
 
     def check(self, context: Context) -> str:
-        directory = self.location.path
-        if self._uploads:
-            name = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
-            self._uploads.abort(self._uploads.begin(name, [b"ruleweir doctor\n"], context.run_id))
-            self._uploads.abort_all(name)
-            self.files.entries(prefix=name)
-            return f"{self.location.url()} can be written to"
-        # A write would make a missing directory, so try the one that it would be made in.
-        while directory != "/":
-            if self.files.size(directory) is not None:
-                break
-            directory = posixpath.dirname(directory)
-        stem = posixpath.join(directory, f"{_prefix(context)}{secrets.token_hex(6)}")
-        name, renamed = f"{stem}.tmp", f"{stem}.renamed.tmp"
-        self.write_checked(context, name, [b"ruleweir doctor\n"])
-        try:
-            if not self.files.rename(name, renamed):
-                raise NeedsAttention(
-                    f"{self.location.url()}: a file cannot be renamed. Let this user rename there."
-                )
-            name = renamed
-        finally:
-            self.files.delete(name)
-        able = "written to" if directory == self.location.path else "made"
-        return f"{self.location.url()} can be {able}"
+        return try_writing(self.files, self.location, context)
 
     def close(self) -> None:
         self.files.close()
@@ -135,24 +111,7 @@ class FileWritingAction(TwoPhaseAction[S]):
         return Draft(hidden, directory=directory, tag=tag)
 
     def write_checked(self, context: Context, name: str, pieces: Iterable[bytes]) -> None:
-        size = 0
-
-        def counted() -> Iterator[bytes]:
-            nonlocal size
-            for piece in pieces:
-                size += len(piece)
-                yield piece
-
-        try:
-            stored = self.files.write(name, counted()) or self.files.size(name)
-            if stored != size:
-                raise Unavailable(f"{self.location.url(name)} has {stored} of {size} bytes")
-            if context.cancelled.is_set():
-                raise Cancelled("the attempt was cancelled")
-        except Exception:
-            with suppress(Unavailable, NeedsAttention):
-                self.files.delete(name)
-            raise
+        write_checked(self.files, self.location, context, name, pieces)
 
     def plan(
         self, context: Context, drafts: list[Draft], notes: dict[str, Any] | None = None
@@ -248,7 +207,7 @@ def _prefix(context: Context) -> str:
     return f"{DRAFT_PREFIX}{context.idempotency_key}."
 
 
-def _open_filesystem(location: Location, settings: FileSettings) -> FileSystem:
+def open_filesystem(location: Location, settings: FileSettings) -> FileSystem:
     """Import only the client that the URL needs, since each is slow to load."""
     if location.scheme == "file":
         from ruleweir_actions.storage.local import LocalFiles

@@ -1,87 +1,31 @@
 """`hdfs://`, through a worker process that actions with the same cluster and user share."""
 
-import os
-import pickle
-import subprocess
-import sys
-import threading
-from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from itertools import chain, count, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import orjson
 
-from ruleweir.action import Unavailable
 from ruleweir_actions.storage.filesystem import Attributes, Entry
 from ruleweir_actions.storage.hadoop import classify_error, is_expired_ticket
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
-
-_Reply = tuple[str | None, Any]
-_ENDED: _Reply = ("the HDFS client's process ended", None)
+from ruleweir_actions.storage.worker import SharedWorker
 
 
-class _Worker:
-    def __init__(self, authority: str, options: str, user: str) -> None:
-        module = "ruleweir_actions.storage.hdfs_worker"
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, authority, options],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | ({"HADOOP_USER_NAME": user} if user else {}),
-        )
-        self.ended = False
-        self._numbers = count()
-        self._calls: dict[int, Future[_Reply]] = {}
-        self._lock = threading.Lock()
-        # A full pipe blocks its writer, and that must not be a caller who has a time limit.
-        self._sender = ThreadPoolExecutor(1, "hdfs-requests")
-        self._listener = threading.Thread(target=self._listen, name="hdfs-replies", daemon=True)
-        self._listener.start()
-
-    def ask(self, name: str, arguments: tuple[Any, ...]) -> Future[_Reply]:
-        call: Future[_Reply] = Future()
-        with self._lock:
-            if self.ended:
-                call.set_result(_ENDED)
-            else:
-                self._calls[number := next(self._numbers)] = call
-                self._sender.submit(self._send, (number, name, arguments))
-        return call
-
-    def end(self) -> None:
-        self._process.kill()
-        self._listener.join(timeout=5)
-
-    def _send(self, request: object) -> None:
-        assert self._process.stdin
-        with suppress(OSError):
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-
-    def _listen(self) -> None:
-        assert self._process.stdout
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                number, error, value = pickle.load(self._process.stdout)
-                self._calls.pop(number).set_result((error, value))
-        self._process.kill()
-        with self._lock:
-            self.ended = True
-        for call in self._calls.values():
-            call.set_result(_ENDED)
-        self._sender.shutdown(cancel_futures=True)
-        with suppress(OSError), self._process:
-            pass  # Closes the pipes and reaps the process.
-
-
-_workers: dict[tuple[str, str, str], _Worker] = {}
-_users: Counter[tuple[str, str, str]] = Counter()
-_registry = threading.Lock()
+def hdfs_worker(
+    module: str, location: Location, settings: FileSettings, **variables: str
+) -> SharedWorker:
+    """Return the process in which this module works on that cluster, as the rule's user."""
+    given = {
+        "config_dir": settings.hadoop_conf_dir,
+        "principal": settings.kerberos_principal,
+        "keytab": settings.kerberos_keytab,
+        "user": settings.user,
+    }
+    options = orjson.dumps({name: str(value) for name, value in given.items() if value})
+    variables |= {"HADOOP_USER_NAME": settings.user} if settings.user else {}
+    return SharedWorker([module, location.authority, options.decode()], variables)
 
 
 class HdfsFiles:
@@ -94,17 +38,7 @@ class HdfsFiles:
         self._location = location
         self._seconds = settings.io_timeout / 1000
         self._has_keytab = bool(settings.kerberos_keytab)
-        given = {
-            "config_dir": settings.hadoop_conf_dir,
-            "principal": settings.kerberos_principal,
-            "keytab": settings.kerberos_keytab,
-            "user": settings.user,
-        }
-        options = orjson.dumps({name: str(value) for name, value in given.items() if value})
-        self._key = (location.authority, options.decode(), settings.user)
-        with _registry:
-            _users[self._key] += 1
-        self._worker()  # Now, so that the first batch need not wait for it to start.
+        self._worker = hdfs_worker("ruleweir_actions.storage.hdfs_worker", location, settings)
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
         first = True
@@ -148,28 +82,13 @@ class HdfsFiles:
         self._call("delete", self._location.of(name))
 
     def close(self) -> None:
-        with _registry:
-            _users[self._key] -= 1
-            worker = None if _users[self._key] else _workers.pop(self._key, None)
-        if worker:
-            worker.end()
-
-    def _worker(self) -> _Worker:
-        with _registry:
-            worker = _workers.get(self._key)
-            if worker is None or worker.ended:
-                worker = _workers[self._key] = _Worker(*self._key)
-        return worker
+        self._worker.close()
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        worker = self._worker()
-        try:
-            error, value = worker.ask(name, arguments).result(self._seconds)
-        except TimeoutError:
-            worker.end()
-            raise Unavailable(f"{self._location.url()}: no answer in {self._seconds:g} s") from None
+        error, value = self._worker.call(self._location.url(), name, arguments, self._seconds)
         if error:
             if self._has_keytab and is_expired_ticket(error):
-                worker.end()  # While Kerberos holds the old ticket, it hides why renewing failed.
+                # While Kerberos holds the old ticket, it hides why renewing failed.
+                self._worker.restart()
             raise classify_error(self._location.url(), error, has_keytab=self._has_keytab)
         return value

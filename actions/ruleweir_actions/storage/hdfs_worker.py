@@ -5,19 +5,16 @@ interrupted. A process fixes the first and can be ended for the second.
 """
 
 import os
-import pickle
-import signal
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 import orjson
 from hdfs_native import Client, FileWriter, WriteOptions
 
 from ruleweir_actions.storage.hadoop_config import HadoopSetupError
 from ruleweir_actions.storage.namenodes import Connection, connect
+from ruleweir_actions.storage.serving import serve
 
 _UNCHANGED = 2**64 - 1
 """The time -1, which the NameNode leaves alone, in the client's unsigned form."""
@@ -143,29 +140,5 @@ class Operations:
         self._client.mkdirs(os.path.dirname(path), mode, create_parent=True)
 
 
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the engine, which ends us.
-    operations, replying = Operations(sys.argv[1], orjson.loads(sys.argv[2])), threading.Lock()
-    replies = sys.stdout.buffer
-
-    def serve(number: int, name: str, arguments: tuple[Any, ...]) -> None:
-        reply: tuple[int, str | None, Any]
-        try:
-            reply = (number, None, getattr(operations, name)(*arguments))
-        except BaseException as error:  # A panic in the client is not an Exception.
-            reply = (number, f"{type(error).__name__}: {error}", None)
-        with replying:
-            pickle.dump(reply, replies)
-            replies.flush()
-
-    workers = ThreadPoolExecutor(256)
-    try:
-        while True:
-            workers.submit(serve, *pickle.load(sys.stdin.buffer))
-    finally:
-        # The engine is gone. A write that went on could outlive the next engine's clean-up.
-        os._exit(0)
-
-
 if __name__ == "__main__":
-    main()
+    serve(Operations(sys.argv[1], orjson.loads(sys.argv[2])))

@@ -36,6 +36,9 @@ class Connection(NamedTuple):
     client: Client
     umask: int
     uses_kerberos: bool
+    url: str
+    settings: dict[str, str]
+    """With `url`, what another client of the same library needs to connect in the same way."""
 
 
 def connect(
@@ -44,7 +47,7 @@ def connect(
     config = read_config(config_dir)
     umask = umask_of(config)
 
-    def client(url: str, route: Mapping[str, str], uses_kerberos: bool) -> Client:
+    def client(url: str, route: Mapping[str, str], uses_kerberos: bool) -> Connection:
         settings = config | dict(route)
         if uses_kerberos and config.get(_AUTHENTICATION) != "kerberos":
             settings[_AUTHENTICATION] = "kerberos"
@@ -52,11 +55,12 @@ def connect(
             settings.setdefault("dfs.data.transfer.protection", "privacy,integrity,authentication")
         # The library's own reader, which knows no includes, is given no files to read.
         login = {"kerberos_principal": principal or None, "kerberos_keytab": keytab or None}
-        return Client(url, settings, os.devnull, **login)
+        made = Client(url, settings, os.devnull, **login)
+        return Connection(made, umask, uses_kerberos, url, settings)
 
     if not authority and (mounts := config.get("fs.defaultFS", "")).startswith("viewfs:"):
         uses_kerberos = bool(principal) or config.get(_AUTHENTICATION) == "kerberos"
-        return Connection(client(mounts, {_FAILOVERS: "4"}, uses_kerberos), umask, uses_kerberos)
+        return client(mounts, {_FAILOVERS: "4"}, uses_kerberos)
 
     name, addresses = name_service(authority, config)
 
@@ -67,14 +71,14 @@ def connect(
                 "the cluster does not use Kerberos. Check the URL, or remove "
                 '"kerberosPrincipal" and "kerberosKeytab".'
             )
-        client(*_route(name, [address], 0), uses_kerberos).get_file_info("/")
+        client(*_route(name, [address], 0), uses_kerberos).client.get_file_info("/")
         return uses_kerberos
 
     active, uses_kerberos = _first_to_answer(addresses, ask)
     ordered = sorted(addresses, key=lambda one: one != active)
     # The engine does the retrying. Left alone, the client blocks for minutes.
     route = _route(name, ordered, failovers=len(ordered) + 1)
-    return Connection(client(*route, uses_kerberos), umask, uses_kerberos)
+    return client(*route, uses_kerberos)
 
 
 def name_service(authority: str, config: Mapping[str, str]) -> NameService:

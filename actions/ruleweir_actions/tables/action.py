@@ -30,7 +30,7 @@ from ruleweir_actions.tables.settings import TableSettings
 
 if TYPE_CHECKING:
     from ruleweir_actions.tables.dataset import TableDataset
-    from ruleweir_actions.tables.writing import Written
+    from ruleweir_actions.tables.writing import BatchWriter, Written
 
 S = TypeVar("S", bound=TableSettings)
 _CLEANS_EVERY_MS = 3_600_000
@@ -45,12 +45,11 @@ class TableAction(TwoPhaseAction[S], Dataset):
 
     def __init__(self, settings: S) -> None:
         from ruleweir_actions.tables.committing import Committer
-        from ruleweir_actions.tables.writing import BatchWriter
 
         super().__init__(settings)
         self.table = self.open_table()
         self.tickets = Tickets()
-        self.writer = BatchWriter(settings, self.table, threads=8)
+        self.writer = self.open_writer()
         self.committer = Committer(self.table, self.writer.encoder, self.tickets)
         self._cleaned_at = 0
         if parts := settings.partition_by:
@@ -66,6 +65,11 @@ class TableAction(TwoPhaseAction[S], Dataset):
     @abstractmethod
     def open_table(self) -> TableFormat:
         """Return the table that the settings name, without waiting for any server."""
+
+    def open_writer(self) -> "BatchWriter":
+        from ruleweir_actions.tables.writing import BatchWriter
+
+        return BatchWriter(self.settings, self.table)
 
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
@@ -102,7 +106,7 @@ class TableAction(TwoPhaseAction[S], Dataset):
         return self.prepared(context, written, tags)
 
     def prepared(self, context: Context, written: "Written", tags: Sequence[str] = ()) -> Prepared:
-        from ruleweir_actions.tables.schema import types_of
+        from ruleweir_actions.tables.schema import identities_of
 
         snapshot = written.snapshot
         plan = TablePlan(
@@ -110,7 +114,7 @@ class TableAction(TwoPhaseAction[S], Dataset):
             self.tickets.issue(),
             snapshot.id if snapshot else "",
             written.files,
-            types_of(snapshot.schema) if snapshot else {},
+            identities_of(snapshot.schema) if snapshot else {},
             context.clock(),
             context.repeated,
             list(tags),
@@ -145,6 +149,9 @@ class TableAction(TwoPhaseAction[S], Dataset):
         self, context: Context, plan: TablePlan, text: str, changed: Sequence[DataFile]
     ) -> Result:
         """Return a commit's result, with events for the partitions of the files that changed."""
+        from ruleweir_actions.parquet.partitioned import report_unplaced
+
+        report_unplaced(context, self.settings.partition_by, plan.notes)
         url = self.table.url()
         names = sorted({*self._partitions_of(changed), *plan.notes.get("emptied", ())})
         data = {"table": url, "rows": sum(file.rows for file in plan.files)}

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from ruleweir.action import Context, Expired
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.tables.commits import TablePlan, Ticket, Tickets, despite_conflicts
-from ruleweir_actions.tables.files import discard, prefix_of
+from ruleweir_actions.tables.files import discard, discard_unless_added, prefix_of
 from ruleweir_actions.tables.format import Commit, Conflict, DataFile, Snapshot, TableFormat
 from ruleweir_actions.tables.replacing import removal
-from ruleweir_actions.tables.schema import types_of
+from ruleweir_actions.tables.schema import identities_of
 
 _SURELY_THERE_MS = 60_000
 
@@ -61,7 +61,7 @@ class Committer:
             try:
                 snapshot.commit(Commit([*plan.files, *old.added], old.removed, marks))
             except Conflict:
-                discard(snapshot, [file.name for file in old.added])
+                discard_unless_added(self._table, old.added)
                 raise
             self._tickets.settle(plan.ticket)
             return old.removed
@@ -92,7 +92,7 @@ class Committer:
 def _why_outdated(context: Context, snapshot: Snapshot, plan: TablePlan) -> str:
     if plan.table != snapshot.id:
         return "the table has been dropped and made again"
-    if not plan.types.items() <= types_of(snapshot.schema).items():
+    if not plan.types.items() <= identities_of(snapshot.schema).items():
         return "a column of the table has changed"
     # Another engine's clean-up takes the files of a parked batch for orphans.
     is_old = context.repeated or context.clock() - plan.prepared_at > _SURELY_THERE_MS

@@ -11,12 +11,13 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
-from ruleweir.records.schema.arrays import conform
+from ruleweir.action import Context, NeedsAttention, Unavailable
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.stored_files import batches, open_parquet
+from ruleweir_actions.storage.checking import write_checked
 from ruleweir_actions.storage.filesystem import Entry
-from ruleweir_actions.tables.format import DataFile, PartitionValues, Snapshot
+from ruleweir_actions.tables.constraints import as_stored
+from ruleweir_actions.tables.format import DataFile, PartitionValues, Snapshot, TableFormat
 from ruleweir_actions.tables.partitions import directory_of, with_values
 
 _NAME = re.compile(r"(?:^|/)ruleweir-\w{16}-\w{12}(?:-(\w{16}))?\.parquet$")
@@ -70,6 +71,15 @@ def discard(snapshot: Snapshot, names: Sequence[str]) -> None:
             snapshot.storage.delete(name)
 
 
+def discard_unless_added(table: TableFormat, files: Sequence[DataFile]) -> None:
+    """Delete the files of a failed commit. A request that was sent twice may have added them."""
+    with suppress(Unavailable, NeedsAttention):
+        if files and (snapshot := table.load()):
+            held = {file.name for file in snapshot.files()}
+            if held.isdisjoint(names := [file.name for file in files]):
+                discard(snapshot, names)
+
+
 def read_by_name(
     snapshot: Snapshot, file: DataFile, columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
@@ -90,30 +100,21 @@ def read_by_name(
 def rows_of(snapshot: Snapshot, file: DataFile) -> Iterator[pa.Table]:
     """Yield a file's rows with all of the table's columns."""
     for table in snapshot.read(file):
-        yield conform(with_values(table, file.values, snapshot.schema), snapshot.schema)
+        yield as_stored(with_values(table, file.values, snapshot.schema), snapshot.schema)
 
 
 def _write(
     snapshot: Snapshot, context: Context, name: str, pieces: Iterator[bytes]
 ) -> tuple[int, pq.FileMetaData]:
-    size, tail = 0, [b"", b""]
+    tail = [b"", b""]
 
     def watched() -> Iterator[bytes]:
-        nonlocal size, tail
         for piece in pieces:
-            size, tail = size + len(piece), [tail[1], piece]
+            tail[:] = tail[1], piece
             yield piece
 
-    try:
-        stored = snapshot.storage.write(name, watched()) or snapshot.storage.size(name)
-        if stored != size:
-            raise Unavailable(f"{snapshot.location.url(name)} has {stored} of {size} bytes")
-        if context.cancelled.is_set():
-            raise Cancelled("the attempt was cancelled")
-        end = b"".join(tail)
-        if (length := int.from_bytes(end[-8:-4], "little") + 8) > len(end):
-            end = snapshot.storage.read(name, size - length, length)
-        return size, pq.read_metadata(pa.BufferReader(b"PAR1" + end[-length:]))
-    except Exception:
-        discard(snapshot, [name])
-        raise
+    size = write_checked(snapshot.storage, snapshot.location, context, name, watched())
+    end = b"".join(tail)
+    if (length := int.from_bytes(end[-8:-4], "little") + 8) > len(end):
+        end = snapshot.storage.read(name, size - length, length)
+    return size, pq.read_metadata(pa.BufferReader(b"PAR1" + end[-length:]))

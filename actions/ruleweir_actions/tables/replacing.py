@@ -49,6 +49,7 @@ def removal(
 
 def _holds(snapshot: Snapshot, file: DataFile, tags: pa.Array) -> bool:
     return MADE_FROM in snapshot.schema.names and any(
-        MADE_FROM in rows.column_names and pc.any(pc.is_in(rows[MADE_FROM], tags)).as_py()
+        MADE_FROM in rows.column_names
+        and pc.any(pc.is_in(rows[MADE_FROM].cast(tags.type), tags)).as_py()
         for rows in snapshot.read(file, [MADE_FROM])
     )

@@ -7,11 +7,11 @@ from itertools import chain
 import pyarrow as pa
 
 from ruleweir.action import Context
-from ruleweir.records.schema.arrays import conform
 from ruleweir_actions.maintenance import TARGET_SIZE
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.tables.commits import despite_conflicts, existing
-from ruleweir_actions.tables.files import discard, rows_of, tag_of, write_files
+from ruleweir_actions.tables.constraints import as_stored
+from ruleweir_actions.tables.files import discard_unless_added, rows_of, tag_of, write_files
 from ruleweir_actions.tables.format import Commit, DataFile, Snapshot, TableFormat
 from ruleweir_actions.tables.partitions import directory_of
 
@@ -70,14 +70,15 @@ class Rewrite:
         """Forget the work that is out of date, and return the files that remain to be done."""
         same = self._schema is not None and target.schema.equals(self._schema, check_metadata=True)
         left, self._schema = {file.name: file for file in files}, target.schema
-        done, self._done = self._done, []
+        done, self._done, outdated = self._done, [], list[DataFile]()
         for old, new in done:
-            if same and all(file.name in left for file in old):
+            if same and all(left.get(file.name) == file for file in old):
                 self._done.append((old, new))
                 for file in old:
                     del left[file.name]
             else:
-                discard(target, [file.name for file in new])
+                outdated += new
+        discard_unless_added(self._table, outdated)
         return list(left.values())
 
     def _write(
@@ -87,7 +88,7 @@ class Rewrite:
         try:
             for group in groups:
                 tables = chain.from_iterable(rows_of(source, file) for file in group)
-                rows = (conform(convert(table), target.schema) for table in tables)
+                rows = (as_stored(convert(table), target.schema) for table in tables)
                 tag = UNKNOWN_TAG if (tag_ := tag_of(group[0])) is None else tag_
                 encoder, context, values = self._encoder, self._context, group[0].values
                 new = write_files(target, encoder, context, values, rows, tag, rewritten=True)

@@ -1,7 +1,7 @@
 """A table's schema, in the form that the decoder asks for. The table has the last word."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import pyarrow as pa
@@ -109,6 +109,20 @@ def types_of(schema: pa.Schema) -> dict[str, str]:
         for path, column in columns_of(schema).walk()
         if path and column.kind not in UNWRITTEN
     }
+
+
+def identities_of(schema: pa.Schema) -> dict[str, str]:
+    """Return `types_of`, and each field id. A column that is dropped and added has a new one."""
+    if not (schema and schema.field(0).metadata):
+        return types_of(schema)
+    return types_of(schema) | dict(_field_ids(pa.struct(schema), ""))
+
+
+def _field_ids(kind: pa.DataType, path: str) -> Iterator[tuple[str, str]]:
+    for field in map(kind.field, range(kind.num_fields)):
+        if number := (field.metadata or {}).get(b"PARQUET:field_id"):
+            yield f"#{number.decode()}", f"{path}.{field.name}"
+        yield from _field_ids(field.type, f"{path}.{field.name}")
 
 
 def joined(stored: pa.Schema, wanted: pa.Schema) -> pa.Schema:

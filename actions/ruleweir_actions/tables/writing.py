@@ -12,12 +12,11 @@ import pyarrow as pa
 from ruleweir.action import Batch, Context
 from ruleweir.records.decoder import Decoder, Decoding, MessageRows, SchemaGrew
 from ruleweir.records.partitioning.sorter import Sorter
-from ruleweir.records.schema.arrays import conform
 from ruleweir.records.schema.columns import RESCUED
 from ruleweir.records.schema.rescued import RescuedCounts
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.schema_notices import report_rescued, report_waiting
-from ruleweir_actions.tables.constraints import Refusals
+from ruleweir_actions.tables.constraints import Refusals, as_stored
 from ruleweir_actions.tables.evolving import Evolution
 from ruleweir_actions.tables.files import discard, write_files
 from ruleweir_actions.tables.format import DataFile, PartitionValues, Snapshot, TableFormat
@@ -40,13 +39,13 @@ class Written:
 class BatchWriter:
     """Decodes batches under a table's schema and writes their files, in several threads at once."""
 
-    def __init__(self, settings: TableSettings, table: TableFormat, threads: int) -> None:
+    def __init__(self, settings: TableSettings, table: TableFormat) -> None:
         self.encoder = Encoder(settings)
         self.schema = TableSchema(settings.partition_by)
         self._settings, self._table = settings, table
         self._decoder = Decoder(settings)
         self._evolution = Evolution(table, self.schema, self.encoder, settings.partition_by)
-        self._writers = ThreadPoolExecutor(threads, "partitions")
+        self._writers = ThreadPoolExecutor(8, "partitions")
         self._has_rescued = False
 
     def close(self) -> None:
@@ -60,7 +59,31 @@ class BatchWriter:
             with suppress(SchemaGrew):
                 return self._write(context, batch, tag, snapshot, refusals)
 
-    def decode(
+    def screened(
+        self, decoded: Iterator[MessageRows], snapshot: Snapshot, refusals: Refusals
+    ) -> Iterator[MessageRows]:
+        """Yield the rows that the table can take."""
+        return refusals.without_refused(decoded, self.sent_columns(snapshot))
+
+    def sent_columns(self, snapshot: Snapshot) -> pa.Schema:
+        """Return the table's columns, less those that `partitionBy` computes."""
+        return pa.schema(
+            one for one in snapshot.schema if one.name.lower() not in self.schema.own_names
+        )
+
+    def store(
+        self,
+        context: Context,
+        snapshot: Snapshot,
+        values: PartitionValues,
+        tables: Iterator[pa.Table],
+        tag: str,
+    ) -> list[DataFile]:
+        """Write the rows of one partition."""
+        rows = (as_stored(table, snapshot.schema) for table in tables)
+        return write_files(snapshot, self.encoder, context, values, rows, tag)
+
+    def _decode(
         self, context: Context, batch: Batch, snapshot: Snapshot | None, tag: str = ""
     ) -> tuple[Decoding, Snapshot | None, Iterator[MessageRows]]:
         """Start reading a batch, and give the table its columns. With no rows, give no snapshot."""
@@ -76,31 +99,25 @@ class BatchWriter:
         self.schema.follow(snapshot)
         return reading, snapshot, chain([first], rows)
 
-    def conformed(self, table: pa.Table, snapshot: Snapshot) -> pa.Table:
-        """Return the rows under the table's schema."""
-        if RESCUED not in snapshot.schema.names and table[RESCUED].null_count < len(table):
-            self._has_rescued = True
-            raise SchemaGrew
-        return conform(table, snapshot.schema)
-
     def _write(
         self, context: Context, batch: Batch, tag: str, loaded: Snapshot | None, refusals: Refusals
     ) -> Written:
-        reading, snapshot, decoded = self.decode(context, batch, loaded, tag)
+        reading, snapshot, decoded = self._decode(context, batch, loaded, tag)
         written, rescued = Written(snapshot), RescuedCounts()
         if snapshot:
-            given = [
-                one for one in snapshot.schema if one.name.lower() not in self.schema.own_names
-            ]
-            rows = refusals.without_refused(decoded, pa.schema(given))
+            rows = self.screened(decoded, snapshot, refusals)
+            has_rescued = RESCUED in snapshot.schema.names
 
             def write(values: PartitionValues, tables: Iterator[pa.Table]) -> list[DataFile]:
                 def whole(table: pa.Table) -> pa.Table:
+                    if not has_rescued and table[RESCUED].null_count < len(table):
+                        self._has_rescued = True
+                        raise SchemaGrew
                     rescued.add(table)
                     added = values | {MADE_FROM: tag} if tag else values
-                    return self.conformed(with_values(table, added, snapshot.schema), snapshot)
+                    return with_values(table, added, snapshot.schema)
 
-                return write_files(snapshot, self.encoder, context, values, map(whole, tables), tag)
+                return self.store(context, snapshot, values, map(whole, tables), tag)
 
             if snapshot.partition_columns or self._settings.partition_by:
                 self._write_partitions(context, snapshot, reading, rows, write, written)

@@ -164,7 +164,9 @@ class Encoder:
     def _sampled(self, first: pa.Table) -> _Sample:
         rows, sample = min(first.num_rows, _SAMPLE_ROWS), self._sample
         due = next(self._files) % _SAMPLE_EVERY == 0
-        if due or sample is None or sample.schema != first.schema or rows > 2 * sample.rows:
+        # A table format keeps its field ids in the metadata.
+        fits = sample and sample.schema.equals(first.schema, check_metadata=True)
+        if due or sample is None or not fits or rows > 2 * sample.rows:
             head = first.slice(0, rows)
             columns = [one for name in head.column_names for one in _columns(name, head[name])]
             # The least and greatest of long texts fill kilobytes, and help no query.
