@@ -133,11 +133,11 @@ class TableAction(TwoPhaseAction[S], Dataset):
         if not plan.files:
             self.tickets.settle(plan.ticket)
             return self.announced(context, plan, "no rows to write", [])
-        self.committer.append(context, plan, [])
+        self.committer.append(context, plan, map(_as_plan, context.also_prepared))
         return self.announced(context, plan, text, plan.files)
 
     def plan_of(self, data: Any) -> TablePlan:
-        plan = data if isinstance(data, TablePlan) else msgspec.convert(data, TablePlan)
+        plan = _as_plan(data)
         if plan.identity != self.table.identity:
             raise NeedsAttention(
                 f"this batch was prepared for another table than {self.table.url()}. Restore the "
@@ -218,6 +218,10 @@ class TableAction(TwoPhaseAction[S], Dataset):
                 '"replace" is for rows that a transform makes from partitions. Remove "mode".'
             )
         return bool(context.sources) and self.settings.mode in (None, "replace")
+
+
+def _as_plan(data: Any) -> TablePlan:
+    return data if isinstance(data, TablePlan) else msgspec.convert(data, TablePlan)
 
 
 def counted_rows(files: Sequence[DataFile]) -> str:

@@ -44,6 +44,14 @@ class Tickets:
             self._open.add(ticket)
         return ticket
 
+    def is_open(self, ticket: Ticket) -> bool:
+        """Whether this process issued it, and its batch still waits to be committed."""
+        return ticket in self._open
+
+    def abandon(self, ticket: Ticket) -> None:
+        """Give up a batch's ticket, and its mark with it."""
+        self._open.discard(ticket)
+
     def settle(self, ticket: Ticket) -> None:
         """Take note that this ticket's batch is committed, or has nothing to commit."""
         with self._lock:

@@ -2,7 +2,7 @@
 
 import posixpath
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ruleweir.action import Context, Expired
 from ruleweir_actions.parquet.encode.encoder import Encoder
@@ -23,7 +23,7 @@ class Committer:
         self._lock = threading.Lock()
         self._taken_along: set[Ticket] = set()
 
-    def append(self, context: Context, plan: TablePlan, ready: Sequence[TablePlan]) -> None:
+    def append(self, context: Context, plan: TablePlan, later: Iterable[TablePlan]) -> None:
         """Add a plan's files, in one commit with those of the plans that wait behind it."""
 
         def attempt() -> None:
@@ -33,6 +33,8 @@ class Committer:
                 one
                 for one in ready
                 if one.files
+                and not (one.sweep or one.replaces)
+                and self._tickets.is_open(one.ticket)
                 and one.ticket not in self._taken_along
                 and not _why_outdated(context, snapshot, one)
                 and not one.ticket.is_committed(snapshot)
@@ -44,9 +46,10 @@ class Committer:
 
         with self._lock:
             if plan.ticket not in self._taken_along:
+                ready = list(later)
                 despite_conflicts(context, attempt)
             self._taken_along.discard(plan.ticket)
-        self._tickets.settle(plan.ticket)
+            self._tickets.settle(plan.ticket)
 
     def replace(self, context: Context, plan: TablePlan) -> Sequence[DataFile] | None:
         """Return the files that were removed. None if a later reading has replaced them already."""
@@ -82,6 +85,7 @@ class Committer:
         if not snapshot:
             raise Expired("the table has been dropped")
         if why := _why_outdated(context, snapshot, plan):
+            self._tickets.abandon(plan.ticket)
             discard(snapshot, [file.name for file in plan.files])
             raise Expired(why)
         if plan.sweep:

@@ -18,7 +18,7 @@ from ruleweir_actions.tables.files import rows_of
 from ruleweir_actions.tables.format import Commit, DataFile, Snapshot, TableFormat
 from ruleweir_actions.tables.partitions import directory_of, files_in
 from ruleweir_actions.tables.rewriting import Progress, Rewrite
-from ruleweir_actions.tables.schema import MADE_FROM, columns_of, joined, types_of
+from ruleweir_actions.tables.schema import MADE_FROM, columns_of, escaped, joined, types_of
 from ruleweir_actions.tables.settings import TableSettings
 from ruleweir_actions.tables.writing import BatchWriter
 
@@ -120,7 +120,7 @@ class TableDataset:
             if retyped := names & set(snapshot.partition_columns):
                 raise NeedsAttention(
                     f'"{min(retyped)}" is a partition column, whose type cannot change. Declare '
-                    f"it as {old[min(retyped)]}, or write to a new table."
+                    f"it as {old[escaped(min(retyped))]}, or write to a new table."
                 )
             names |= _now_fitting(snapshot, root) - set(snapshot.partition_columns)
             if names and RESCUED not in new:

@@ -14,7 +14,14 @@ from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.tables.commits import despite_conflicts, existing
 from ruleweir_actions.tables.format import Snapshot, TableFormat
 from ruleweir_actions.tables.rewriting import Rewrite
-from ruleweir_actions.tables.schema import TableSchema, columns_of, joined, types_of
+from ruleweir_actions.tables.schema import (
+    TableSchema,
+    columns_of,
+    escaped,
+    joined,
+    paths_of,
+    types_of,
+)
 
 
 class _TooLarge(Exception):
@@ -76,7 +83,7 @@ class Evolution:
 
         def checked(rows: pa.Table) -> pa.Table:
             for name in rows.column_names:
-                _check_exact(name, rows[name].combine_chunks(), to_double)
+                _check_exact(escaped(name), rows[name].combine_chunks(), to_double)
             return rows
 
         try:
@@ -93,8 +100,8 @@ def _widened(snapshot: Snapshot, wanted: pa.Schema) -> list[str] | None:
     if any(path not in has and path.lower() in spelt for path in wants):
         return None
     paths = [path for path in wants if has.get(path, wants[path]) != wants[path]]
-    old, new = dict(columns_of(snapshot.schema).walk()), dict(columns_of(wanted).walk())
-    may = snapshot.is_ours and not set(paths) & set(snapshot.partition_columns)
+    old, new = (dict(paths_of(columns_of(one))) for one in (snapshot.schema, wanted))
+    may = snapshot.is_ours and not set(paths) & set(map(escaped, snapshot.partition_columns))
     return paths if all(may and _is_wider(new[path], old[path]) for path in paths) else None
 
 
@@ -108,7 +115,7 @@ def _is_wider(new: Column, old: Column) -> bool:
 def _check_exact(path: str, values: pa.Array, to_double: set[str]) -> None:
     if pa.types.is_struct(values.type):
         for field, inner in zip(values.type, values.flatten(), strict=True):
-            _check_exact(f"{path}.{field.name}", inner, to_double)
+            _check_exact(f"{path}.{escaped(field.name)}", inner, to_double)
     elif pa.types.is_map(values.type):
         _check_exact(f"{path}[]", values.items, to_double)
     elif pa.types.is_list(values.type):

@@ -1,5 +1,6 @@
 """A table's schema, in the form that the decoder asks for. The table has the last word."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -86,13 +87,27 @@ class TableSchema:
         for name in root.fields:
             if name.lower() in self.own_names or name == MADE_FROM:
                 root.fields[name] = Column("reserved")
-        for path, column in root.walk():
-            is_fixed = path in self._too_large or path in snapshot.partition_columns
-            column.pinned &= is_fixed or not snapshot.is_ours
+        fixed = {*self._too_large, *map(escaped, snapshot.partition_columns)}
+        for path, column in paths_of(root):
+            column.pinned &= path in fixed or not snapshot.is_ours
         # A partition value has no place but its column, so that takes every form that it can.
         for name in snapshot.partition_columns:
             root.fields[name].declared = root.fields[name].kind != "reserved"
         return root
+
+
+def escaped(name: str) -> str:
+    """Return a name as a step of a path, so that "a.b" differs from the field "b" of "a"."""
+    return re.sub(r"[.\[\\]", r"\\\g<0>", name)
+
+
+def paths_of(column: Column, path: str = "") -> Iterator[tuple[str, Column]]:
+    """Yield what `Column.walk` does, with each name escaped."""
+    yield path, column
+    if column.element:
+        yield from paths_of(column.element, f"{path}[]")
+    for name, field in column.fields.items():
+        yield from paths_of(field, f"{path}.{escaped(name)}" if path else escaped(name))
 
 
 @lru_cache(64)
@@ -106,7 +121,7 @@ def types_of(schema: pa.Schema) -> dict[str, str]:
     """Return the type of each column by its path, without what the column holds inside."""
     return {
         path: column.kind if column.fields or column.element else column.sql()
-        for path, column in columns_of(schema).walk()
+        for path, column in paths_of(columns_of(schema))
         if path and column.kind not in UNWRITTEN
     }
 

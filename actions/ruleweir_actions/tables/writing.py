@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ruleweir.action import Batch, Context
+from ruleweir.action import Batch, Cancelled, Context
 from ruleweir.records.decoder import Decoder, Decoding, MessageRows, SchemaGrew
 from ruleweir.records.partitioning.sorter import Sorter
 from ruleweir.records.schema.columns import RESCUED
@@ -54,10 +54,11 @@ class BatchWriter:
     def write(self, context: Context, batch: Batch, tag: str = "") -> Written:
         """With a tag, each row has it in `_made_from`, and each file in its name."""
         refusals = Refusals()
-        while True:
+        while not context.cancelled.is_set():
             self.schema.follow(snapshot := self._table.load())
             with suppress(SchemaGrew):
                 return self._write(context, batch, tag, snapshot, refusals)
+        raise Cancelled("the attempt was cancelled")
 
     def screened(
         self, decoded: Iterator[MessageRows], snapshot: Snapshot, refusals: Refusals

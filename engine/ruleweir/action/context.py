@@ -157,6 +157,9 @@ class Context(msgspec.Struct, frozen=True):
 
     open_log: Callable[[], AbstractContextManager[Callable[[bytes], None]]] = _no_log
     """`with context.open_log() as write` adds one program's output to `ruleweir logs`."""
+    also_prepared: tuple[Any, ...] = ()
+    """In a commit: the stored data of later batches that this action has prepared, oldest first.
+    It may make their work visible too. Each of them still gets its own call to `commit`."""
 
     @property
     def period_start(self) -> datetime:

@@ -47,6 +47,17 @@ class RunOrder:
             for one in (*self.running(), *self.parked.values())
         )
 
+    def prepared_after(self, run: Run) -> tuple[object, ...]:
+        """The data of the later batches whose work for the same action is prepared and stored."""
+        if not (own := run.prepared):
+            return ()
+        return tuple(
+            stage.data
+            for one in self.started.values()
+            if one.first > run.first and one.messages and one.id not in self.failing
+            if (stage := one.prepared) and stage.digest == own.digest
+        )
+
     def room(self, ahead: int) -> int:
         """How many new batches may start, if `ahead` may prepare before they are admitted."""
         return 0 if self._due else self._vacancies(ahead)

@@ -9,6 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, TableFeatures, write_deltalake
+from msgspec.structs import replace
 
 from ruleweir.action import Expired, NeedsAttention
 from ruleweir.testing import make_context
@@ -160,3 +161,20 @@ def test_a_feature_that_cannot_be_written_is_named(delta, out, feature):
         action.check(make_context())
     with pytest.raises(NeedsAttention, match=f"uses {feature},"):
         write(action, [{"n": -1}])
+
+
+def test_a_dotted_name_is_not_a_nested_field(delta, out):
+    action = delta()
+    for row in ({"a.b": "x"}, {"a": {"b": 1}}, {"a": {"b": 0.5}}):
+        write(action, [row])
+    assert types(out) == {"a.b": "string", "a": "struct<b: double>", "_rescued": "string"}
+
+
+def test_batches_that_are_ready_share_a_commit(delta, out):
+    action = delta()
+    (context, first), *later = (prepare(action, [{"n": n}]) for n in range(3))
+    action.commit(replace(context, also_prepared=tuple(plan for _, plan in later)), first)
+    action.commit(*later[0])
+    delta().commit(*later[1])
+    assert len(delta_commits(out)) == 2
+    assert delta_numbers(out) == [0, 1, 2]

@@ -204,7 +204,8 @@ class Execution:
             began, lanes_done = time.perf_counter(), self._lanes_done.setdefault(spec.digest, {})
             self._attempt = attempt = self._next_attempt(step)
             output = AttemptLog(self._services, self.run, attempt, min(self._log_room, LONGEST_LOG))
-            context = replace(context, open_log=output.open)
+            later = self._order.prepared_after(self.run)
+            context = replace(context, open_log=output.open, also_prepared=later)
             try:
                 answer = await perform(
                     self._services,
