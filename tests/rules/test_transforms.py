@@ -96,3 +96,9 @@ def test_a_rule_from_the_api_reads_only_tables_in_the_rules_directory(tmp_path):
     ):
         with pytest.raises(InvalidRule, match=r"actions\[0\]\.transform.*only from a rule file"):
             load(transform)
+
+
+def test_replace_is_refused_where_no_partitions_are_read():
+    writes = {"type": "ParquetAction", "parameter": {"url": "/o", "Mode": "Replace"}}
+    said = fault_of(rule("FROM records") | {"actions": [writes]})
+    assert 'mode: "replace" is for a rule with a partitions trigger' in said

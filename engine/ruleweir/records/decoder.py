@@ -141,6 +141,7 @@ class Decoding:
         settings, rescued = self._decoder.settings, RescuedCounts()
         wanted = columns_for(chunk.table, self.layout.stored.root, settings.declared)
         if self._decoder.fitted != (self.layout, wanted):
+            _refuse_directory_names(settings, wanted)
             self.layout = self._store.holding([*self._declarations, wanted])
             self._decoder.fitted = self.layout, wanted
         table = fitted(chunk.table, self.layout.stored.root, self.layout.schema)
@@ -246,6 +247,15 @@ def _declarations(settings: RowSettings, protobuf: "ProtobufReader | None") -> l
     own |= {name: Column("reserved") for part in settings.partition_by for name in part.own_names}
     given = (settings.declared, protobuf and protobuf.declared, Column("struct", own))
     return [column for column in given if column]
+
+
+def _refuse_directory_names(settings: RowSettings, columns: Column) -> None:
+    own = {name.lower() for part in settings.partition_by for name in part.own_names}
+    if taken := ", ".join(name for name in columns.fields if name.lower() in own):
+        raise NeedsAttention(
+            f"the transform gives {taken}, which partitionBy makes itself. Rename each with AS, or "
+            f"leave it out with * EXCLUDE ({taken})."
+        )
 
 
 def _with_metadata(table: pa.Table, keys: Sequence[str], messages: Chunk) -> pa.Table:

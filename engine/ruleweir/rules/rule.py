@@ -23,7 +23,7 @@ from ruleweir.rules.formats import format_faults, rule_format, share_format
 from ruleweir.rules.input import Input, Routing
 from ruleweir.rules.keys import Dedupe
 from ruleweir.rules.schedules import AbsenceSchedule, Schedule, Triggered
-from ruleweir.rules.transforms import transform_faults
+from ruleweir.rules.transforms import mode_faults, transform_faults
 from ruleweir.rules.windows import Immediate, Periodic
 
 _LONGEST_NAME = 200
@@ -132,6 +132,8 @@ class Rule(Routing):
             faults.append(fault(("dedupe",), text))
         faults += format_faults(self.input, self.actions)
         faults += transform_faults(self.transform, self.actions, self.input, self.message_format)
+        if self.input or not self.transforms():
+            faults += mode_faults(self.actions)
         return [*super().contradictions(), *faults, *self._schedule_faults()]
 
     @cached_property

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails
 
-from ruleweir.language.rule_model import Place, explain, fault, fold
+from ruleweir.action import Dataset
+from ruleweir.language.rule_model import Place, explain, fault, fold, look_up
 from ruleweir.records.settings import FormatSettings
 from ruleweir.records.transform.spec import TransformSpec
 from ruleweir.rules.actions import ActionSpec
@@ -64,6 +65,19 @@ def transform_faults(
             )
         gets_rows = spec.gives_rows
     return faults
+
+
+def mode_faults(actions: Sequence[ActionSpec]) -> list[InitErrorDetails]:
+    """Return a fault for each `replace`, in a rule whose rows are not made from partitions."""
+    text = (
+        '"replace" is for a rule with a partitions trigger, a transform and no input. Remove this.'
+    )
+    return [
+        fault(("actions", at, "parameter", "mode"), text)
+        for at, spec in enumerate(actions)
+        if fold(str(look_up(spec.parameter, "mode"))) == "replace"
+        and issubclass(action_class(spec.type), Dataset)
+    ]
 
 
 def _known_columns(source: Input, message_format: FormatSettings | None) -> "pa.Schema | None":

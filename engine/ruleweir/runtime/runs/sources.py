@@ -16,6 +16,7 @@ from ruleweir.errors import NeedsAttention
 from ruleweir.model import Event, Lifecycle, rule_key, to_millis
 from ruleweir.model.ports import Store
 from ruleweir.records.partitioning.names import in_hive_spelling
+from ruleweir.records.partitioning.spec import Period
 from ruleweir.rules.rule import Rule
 
 _DAY = 86_400_000
@@ -100,7 +101,11 @@ def _fired(store: Store, rule: Rule, context: Context) -> Iterator[tuple[str, So
                 else:
                     spans = {_span_of_run(context, trigger, dataset, its_context)}
                 for start, end in spans:
-                    names.update(dataset.partitions_during(its_context, start, end))
+                    names.update(
+                        one
+                        for one in dataset.partitions_during(its_context, start, end)
+                        if not (trigger.complete and _began_earlier(dataset, one, start, end))
+                    )
             for one in names:
                 yield f"{place}/{in_hive_spelling(one)}", SourcePartition(writer, name, one)
 
@@ -128,11 +133,21 @@ def _span_of_run(
     if not trigger.complete:
         return start, max(end, start + 1)
     zone = trigger.zone
-    tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
-    if not zone and tracker and tracker.period_of:
+    if not zone:
         near = dataset.partitions_during(its_context, start - _DAY, start + _DAY)
-        zone = next((period.zone for period in map(tracker.period_of, near) if period), "")
+        zone = next((period.zone for one in near if (period := _period_of(dataset, one))), "")
     return dated_as_span(Event("partition", "", start), trigger.complete, zone).time[1:3]
+
+
+def _began_earlier(dataset: ReadsPartitions, name: str, start: int, end: int) -> bool:
+    """A partition that straddles two spans, as in another zone, belongs to the first of them."""
+    period = _period_of(dataset, name)
+    return bool(period and period.start < start and period.end < end)
+
+
+def _period_of(dataset: ReadsPartitions, name: str) -> Period | None:
+    tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
+    return tracker.period_of(name) if tracker and tracker.period_of else None
 
 
 @contextmanager

@@ -1,0 +1,117 @@
+"""Transforms over the partitions that fire a rule."""
+
+import json
+from contextlib import suppress
+
+import duckdb
+import pytest
+
+from ruleweir.rules.files import load_document
+from tests.support.rules import count_window, parquet, query
+
+pytestmark = pytest.mark.parametrize("sim", ["steady"], indirect=True)
+TOTAL = "SELECT dt, count(*) AS n, sum(v) AS total FROM records GROUP BY dt"
+
+
+def bodies(*rows):
+    return [json.dumps({"at": f"2024-03-{at}:00:00Z", "v": v}).encode() for at, v in rows]
+
+
+async def land(sim, out, **parameters):
+    hourly = {"partitionBy": {"time": "at", "unit": "hour"}, "lateness": "0s", "dataset": "d"}
+    writes = parquet(out / "raw", **hourly | parameters)
+    document = {"input": {"type": "MQ", "MQName": "q"}}
+    schedule = count_window(2)
+    sim.service.apply(
+        load_document(
+            {"RuleName": "land", "schedule": schedule, "actions": [writes], **document}, "test"
+        )
+    )
+
+
+async def until_rows(sim, out, select, expected):
+    def rows():
+        if runs := sim.runs():
+            assert all(run.status != "FAILED" for run in runs), runs
+            if not any(run.open for run in runs) and any(out.rglob("*.parquet")):
+                with suppress(duckdb.IOException):
+                    return query(out, select, "ORDER BY ALL")
+        return None
+
+    await sim.until(lambda: rows() == expected, lambda: f"{rows()} {sim.runs()}")
+
+
+async def test_a_late_row_corrects_a_result_that_was_made_from_several_partitions(sim, out):
+    await land(sim, out)
+    trigger = {"trigger": "partitions", "dataset": "d", "count": 2}
+    await sim.apply(trigger, parquet(out / "sums"), transform=TOTAL)
+    await sim.deliver(bodies(("01T10", 1), ("01T11", 2)))
+    await until_rows(sim, out / "sums", "n, total", [(2, 3)])
+    await sim.deliver(bodies(("01T11", 4), ("01T12", 8)))
+    await until_rows(sim, out / "sums", "n, total", [(4, 15)])
+
+
+async def test_a_complete_day_is_read_whole_again_and_a_chain_follows(sim, out):
+    await land(sim, out)
+    trigger = {"trigger": "partitions", "dataset": "d", "complete": "day"}
+    await sim.apply(trigger, parquet(out / "days", dataset="days"), transform=TOTAL)
+    doubled = parquet(out / "doubled") | {"transform": "SELECT 2 * total AS total FROM records"}
+    await sim.apply({"trigger": "partitions", "dataset": "days"}, doubled, name="next")
+    await sim.deliver(bodies(("01T10", 1), ("01T11", 2)))
+    await until_rows(sim, out / "doubled", "total", [(6,)])
+    await sim.deliver(bodies(("01T03", 4), ("02T03", 8)))
+    await until_rows(sim, out / "doubled", "total", [(14,), (16,)])
+    assert query(out / "days", "dt, n", "ORDER BY dt") == [("2024-03-01", 3), ("2024-03-02", 1)]
+
+
+async def test_a_trigger_for_a_time_reads_its_partitions_and_may_leave_no_rows(sim, out):
+    await land(sim, out, schema={"v": "long"})
+    await sim.deliver(bodies(("01T10", 1), ("01T10", "many"), ("01T11", 2), ("01T11", 3)))
+    await sim.until(lambda: len(list(out.rglob("_SUCCESS"))) == 2)
+    trigger = {"trigger": "partitions", "dataset": "d"}
+    await sim.apply(trigger, parquet(out / "sums"), transform=TOTAL)
+    sim.service.trigger("r", logical_time="2024-03-01T10:30:00Z")
+    await sim.until(lambda: sim.service.status("r").notices)
+    (notice,) = sim.service.status("r").notices
+    assert (notice.kind, notice.subject) == ("rescued-in-source", "v")
+    sim.service.trigger("r", logical_time="2024-03-01T11:00:00Z")
+    await until_rows(sim, out / "sums", "n, total", [(2, 1), (2, 5)])
+    await sim.apply(trigger, parquet(out / "sums") | {"when": "body.total > `9`"}, transform=TOTAL)
+    sim.service.trigger("r", logical_time="2024-03-01T11:00:00Z")
+    await until_rows(sim, out / "sums", "n, total", [(2, 1)])
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [("SELECT w FROM records", "columns: at, v"), (TOTAL, "an outside program reported")],
+)
+async def test_a_run_that_cannot_read_says_why(sim, out, sql, reason):
+    await land(sim, out)
+    writes = parquet(out / "sums") | {"retries": 0}
+    await sim.apply({"trigger": "partitions", "dataset": "d"}, writes, transform=sql)
+    await (sim.partition("x") if sql == TOTAL else sim.deliver(bodies(("01T10", 1), ("01T10", 2))))
+    await sim.until(lambda: any(run.status == "FAILED" for run in sim.runs()), sim.runs)
+    assert reason in sim.runs()[0].reason
+
+
+async def test_an_hour_that_straddles_two_days_is_read_with_one_of_them(sim, out):
+    await land(sim, out)
+    trigger = {"trigger": "partitions", "dataset": "d", "complete": "day"}
+    total = "SELECT sum(v) AS total FROM records"
+    await sim.apply(trigger | {"timezone": "Asia/Kolkata"}, parquet(out / "days"), transform=total)
+    await sim.deliver(bodies(("01T10", 1), ("01T18", 2), ("01T20", 4), ("02T03", 8)))
+    await until_rows(sim, out / "days", "total", [(3,), (12,)])
+
+
+async def test_whole_rows_can_be_written_under_the_same_partitions(sim, out):
+    await land(sim, out)
+    writes = parquet(out / "large", partitionBy={"time": "at", "unit": "hour"}) | {"retries": 0}
+    trigger = {"trigger": "partitions", "dataset": "d"}
+    await sim.apply(trigger, writes, transform="SELECT * FROM records WHERE v > 1")
+    await sim.deliver(bodies(("01T10", 1), ("01T10", 2)))
+    await sim.until(lambda: any(run.status == "FAILED" for run in sim.runs()), sim.runs)
+    assert "* EXCLUDE (dt, hr)" in sim.runs()[0].reason
+    await sim.apply(trigger, writes, transform="SELECT * EXCLUDE (dt, hr) FROM records WHERE v > 1")
+    sim.service.retry(sim.runs()[0].id)
+    await sim.until(lambda: sim.runs()[0].status == "COMPLETED", sim.runs)
+    await until_rows(sim, out / "large", "hr, v, _rescued", [(10, 2, None)])
