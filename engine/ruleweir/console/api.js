@@ -40,11 +40,15 @@ export function parseExactly(text) {
   });
 }
 
-export async function call(method, path, { query = {}, body, parse = JSON.parse } = {}) {
+/** The engine carries out only one of the calls that have the same `key`. */
+export async function call(method, path, { query = {}, body, parse = JSON.parse, key } = {}) {
   const url = new URL(path, ROOT);
-  for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
+  for (const [name, value] of Object.entries(query)) {
+    if (value) for (const one of [value].flat()) url.searchParams.append(name, one);
+  }
   const headers = { Authorization: `Bearer ${localStorage.getItem(STORED)}` };
   if (body !== undefined) headers["Content-Type"] = "application/json";
+  if (key) headers["Idempotency-Key"] = key;
   let response, text;
   try {
     const signal = AbortSignal.timeout(PATIENCE_MS);

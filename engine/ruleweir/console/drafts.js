@@ -18,6 +18,7 @@ const SCHEDULE = {
 const drafts = new Map();
 
 export const isEdited = (draft) => draft.text !== draft.saved;
+export const editedDrafts = () => [...drafts.values()].filter(isEdited);
 export const discard = (name) => drafts.delete(name);
 
 /** With no name, it is the draft of a new rule. */

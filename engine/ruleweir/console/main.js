@@ -11,6 +11,7 @@ import { overviewPage } from "./pages/overview.js";
 import { rulePage } from "./pages/rule.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { empty, notice } from "./parts/blocks.js";
+import { unsavedTexts } from "./parts/unsaved.js";
 import { pulse, troubleCount } from "./pulse.js";
 import { sentence } from "./words.js";
 
@@ -64,9 +65,8 @@ function header() {
 
 function content() {
   if (session.isSignedOut) {
-    return empty("You are signed out", [
-      ["Run ", h("code", "ruleweir console"), " beside the engine. It opens this page signed in."],
-    ]);
+    const fix = ["Run ", h("code", "ruleweir console"), " beside the engine, to sign in again."];
+    return [empty("You are signed out", [fix]), unsavedTexts()];
   }
   return [
     pulse.error &&
@@ -84,6 +84,8 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   focusPage();
 });
+// A sign-in link opens a new tab. This one then goes on too, with the texts that it holds.
+addEventListener("storage", () => session.isSignedOut && navigate());
 start(() => {
   const main = h("main", { key: current.visit, tabindex: -1 }, content());
   patch(document.getElementById("app"), [header(), main]);

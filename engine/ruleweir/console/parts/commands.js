@@ -1,9 +1,11 @@
 // What an operator can do. Each gives a button, or nothing where it does not apply.
 
-import { call, get, isAdmin, post, rulePath, segment } from "../api.js";
+import { Refusal, call, get, isAdmin, post, rulePath, segment } from "../api.js";
+import { h } from "../dom.js";
+import { command } from "../idempotency.js";
 import { go, link } from "../links.js";
-import { plural } from "../words.js";
-import { action, confirmed } from "./feedback.js";
+import { plural, sentence } from "../words.js";
+import { action, asked, confirmed } from "./feedback.js";
 
 const TAKES_REQUESTS = ["Running", "Paused", "Stopped"];
 
@@ -21,19 +23,53 @@ export function pauseOrResume({ name, status }) {
 }
 
 export function runNow({ name, status, kind }) {
-  return offer(kind === "trigger" && TAKES_REQUESTS.includes(status), "Run now", name, async () =>
-    outcome(await post(`${rulePath(name)}/trigger`), `Started a run of “${name}”.`),
+  if (!isAdmin() || kind !== "trigger" || !TAKES_REQUESTS.includes(status)) return null;
+  const start = async (body) =>
+    outcome(await command(`${rulePath(name)}/trigger`, { body }), `Started a run of “${name}”.`);
+  const named = { "aria-label": `Run with a payload: ${name}`, title: "Run with a payload" };
+  return h(
+    "span.joined",
+    action("Run now", name, () => start()),
+    action("{…}", name, () => withPayload(name, start), named),
   );
+}
+
+/** A payload that is refused is offered again, with the reason. It is sent as it was typed. */
+async function withPayload(name, start) {
+  let payload = "";
+  let fault = "";
+  for (;;) {
+    const box = {
+      rows: 6,
+      autofocus: true,
+      spellcheck: "false",
+      placeholder: '{"region": "north"}',
+      value: payload,
+      oninput: (event) => (payload = event.target.value),
+    };
+    const form = [
+      h("p.muted", "This run takes it in place of the schedule's payload."),
+      h("label.field", h("span", "Payload, as JSON"), h("textarea", box)),
+      fault && h("ul.faults", { role: "alert" }, h("li", fault)),
+    ];
+    if (!(await asked(`Run “${name}” now`, form, "Run", "primary"))) return null;
+    try {
+      return await start(payload.trim() ? payload : undefined);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      fault = sentence(error.message);
+    }
+  }
 }
 
 export function flush({ name, status, window }) {
   return offer(window && status === "Running", "Flush", name, async () =>
-    outcome(await post(`${rulePath(name)}/flush`), `Closed the window of “${name}”.`),
+    outcome(await command(`${rulePath(name)}/flush`), `Closed the window of “${name}”.`),
   );
 }
 
 const retry = async (target) =>
-  outcome(await post(`retries/${segment(target)}`), "The parked messages are being run again.");
+  outcome(await command(`retries/${segment(target)}`), "The parked messages are being run again.");
 
 export const retryParked = ({ name, books }) =>
   offer(books.parked > 0, "Retry parked", name, () => retry(name));
@@ -44,7 +80,7 @@ export function cancelRun({ id, finished_at }) {
   return offer(!finished_at, "Cancel run", id, async () => {
     const text = "It ends now. Any messages that it holds are parked, and can be retried.";
     if (!(await confirmed("End this run?", text, "End the run"))) return null;
-    return outcome(await post(`runs/${segment(id)}/cancel`), "Ended the run.");
+    return outcome(await command(`runs/${segment(id)}/cancel`), "Ended the run.");
   });
 }
 
@@ -56,7 +92,7 @@ async function chooseLetters(name, verb, text, tone) {
 }
 
 async function replay(name, query) {
-  const receipt = await post(`${rulePath(name)}/dead-letters/replay`, query);
+  const receipt = await command(`${rulePath(name)}/dead-letters/replay`, { query });
   return outcome(receipt, `Replayed ${plural(receipt.count, "dead letter")}.`);
 }
 

@@ -3,31 +3,63 @@
 import { Refusal } from "../api.js";
 import { h, patch } from "../dom.js";
 import { redraw, refreshAll } from "../live.js";
+import { pulse } from "../pulse.js";
 import { sentence } from "../words.js";
 
-const SHOWN_MS = 6000;
+const SHOWN_MS = { good: 6000, bad: 20_000 };
 const busy = new Set();
 let latest = null;
 
-/** A failure stays until it is dismissed, or something else is said. */
-export function say(text, tone = "good") {
-  const show = (toast) => patch(document.getElementById("toasts"), [(latest = toast)]);
+function show(said) {
+  latest = said;
   const dismiss = h("button.quiet", { onclick: () => show(null) }, "Dismiss");
-  const toast = h("div.toast", { class: tone }, h("span", text), dismiss);
-  show(toast);
-  if (tone === "good") setTimeout(() => latest === toast && show(null), SHOWN_MS);
+  const toast = said && h("div.toast", { class: said.tone }, h("span", said.text), dismiss);
+  patch(document.getElementById("toasts"), [toast]);
 }
 
-export function confirmed(question, text, verb, tone = "danger") {
+/** It goes after a while, though not from under the pointer, or as soon as `isOver` says so. */
+export function say(text, tone = "good", isOver = () => false) {
+  const said = { text, tone };
+  const until = performance.now() + SHOWN_MS[tone];
+  show(said);
+  const timer = setInterval(() => {
+    const isOld = performance.now() > until && !document.querySelector(".toast:hover");
+    if (latest === said && (isOld || isOver())) show(null);
+    if (latest !== said) clearInterval(timer);
+  }, 250);
+}
+
+/** A failure is about what was last tried, so it goes once the operator has moved on. */
+const forgetFailure = () => latest?.tone === "bad" && show(null);
+addEventListener("hashchange", forgetFailure);
+addEventListener("input", forgetFailure, { capture: true });
+
+function sayRefusal(error) {
+  const before = pulse.value;
+  const answersAgain = () => error.status === 0 && pulse.value !== before;
+  say(sentence(error.message), "bad", answersAgain);
+}
+
+/** By the second click of a double click, another button may lie under the pointer. */
+const singly = (work) => ({
+  onclick: (event) => void (event.detail < 2 && work()),
+  onkeydown: (event) => void (event.repeat && event.key === "Enter" && event.preventDefault()),
+});
+
+export const confirmed = (question, text, verb, tone = "danger") =>
+  asked(question, h("p.muted", text), verb, tone);
+
+/** Shows `content` in a dialog, and resolves to whether the answer was `verb`. */
+export function asked(question, content, verb, tone) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.setAttribute("aria-labelledby", "question");
   patch(dialog, [
     h("h2", { id: "question" }, question),
-    h("p.muted", text),
+    content,
     h(
       "div.row",
-      h("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"),
-      h("button", { class: tone, onclick: () => dialog.close("yes") }, verb),
+      h("button", { autofocus: true, ...singly(() => dialog.close()) }, "Cancel"),
+      h("button", { class: tone, ...singly(() => dialog.close("yes")) }, verb),
     ),
   ]);
   dialog.showModal();
@@ -42,8 +74,9 @@ export function confirmed(question, text, verb, tone = "danger") {
 /** A button for `work`, which returns what to say. `about` tells it from others of its words. */
 export function action(words, about, work, props = {}) {
   const label = about ? `${words}: ${about}` : words;
-  const onclick = async () => {
+  const press = async () => {
     if (busy.has(label)) return;
+    forgetFailure();
     busy.add(label);
     redraw();
     try {
@@ -51,7 +84,7 @@ export function action(words, about, work, props = {}) {
       if (said) say(said);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      say(sentence(error.message), "bad");
+      sayRefusal(error);
     } finally {
       await refreshAll();
       busy.delete(label);
@@ -60,7 +93,7 @@ export function action(words, about, work, props = {}) {
   };
   // Not `disabled`, which would drop the focus.
   const state = { "aria-label": label, "aria-disabled": busy.has(label) };
-  return h("button", { onclick, ...state, ...props }, words);
+  return h("button", { ...singly(press), ...state, ...props }, words);
 }
 
 export function copyButton(text) {

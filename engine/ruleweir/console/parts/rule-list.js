@@ -70,7 +70,6 @@ export class RuleList {
 
 export const noMatch = () => empty("No rule matches", ["Change the search or the filters."]);
 
-const failingFirst = (rules) => rules.toSorted((a, b) => !a.problem - !b.problem);
 const byName = (rule) => rule.name;
 const problem = (rule) => rule.problem && h("small.problem", sentence(rule.problem));
 const STATE = { head: "State", class: "state", cell: ruleBadge };
@@ -100,7 +99,7 @@ export function flowTable(rules) {
     count("Dead", deadLetters),
     { head: "Actions", class: "actions", cell: (r) => [replayAll(r), flush(r), pauseOrResume(r)] },
   ];
-  return table("Rules with an input", columns, failingFirst(rules), byName);
+  return table("Rules with an input", columns, rules, byName);
 }
 
 export function scheduleTable(rules) {
@@ -119,5 +118,5 @@ export function scheduleTable(rules) {
     { head: "Next run", class: "next", cell: next },
     { head: "Actions", class: "actions", cell: (rule) => [runNow(rule), pauseOrResume(rule)] },
   ];
-  return table("Schedules", columns, failingFirst(rules), byName);
+  return table("Schedules", columns, rules, byName);
 }
