@@ -16,6 +16,7 @@ import pyarrow as pa
 from ruleweir.errors import NeedsAttention
 from ruleweir.records.transform import sandbox
 from ruleweir.records.transform.base import BadRow, Job, Runaway, Transform, UnknownColumn
+from ruleweir.records.transform.long_values import guards
 from ruleweir.records.transform.lookups import Lookups
 from ruleweir.records.transform.result_types import as_plain, plain_schema
 from ruleweir.records.transform.sandbox import Allowance, Connection, SpillDirectory, Watchdog
@@ -54,6 +55,8 @@ class SqlTransform(Transform):
         self._seconds, self._memory = seconds, memory or sandbox.MEMORY
         spill = SpillDirectory(directory) if directory else None
         self._database = sandbox.connect(str(spill.path) if spill else "", self._memory)
+        for guard in guards(self._statement.functions):
+            self._database.execute(guard)
         self._lookups = Lookups(lookups or {})
         self._idle: deque[_Session] = deque()
         self._opening = threading.Lock()

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import duckdb
 
 from ruleweir.records.schema.columns import METADATA, RESCUED
+from ruleweir.records.transform.long_values import LENGTHS
 from ruleweir.records.transform.sandbox import connect
 
 RECORDS = "records"
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree", "repeat")
 """The others read files, describe the database, change its settings or run further SQL."""
 _BARRED_FUNCTIONS = ("sleep_ms", "write_log", "current_setting", "json_serialize_plan")
+_BUILT_IN = {"system", "pg_catalog"}
 _Node = dict[str, Any]
 
 
@@ -30,6 +32,7 @@ class Statement(NamedTuple):
     metadata: tuple[str, ...]
     hidden: frozenset[str]
     """The columns that a `*` drops or replaces, unless the query also names `_rescued`."""
+    functions: frozenset[str]
 
 
 @lru_cache(256)
@@ -57,6 +60,7 @@ def parse(text: str) -> Statement:
         frozenset(tables - defined),
         metadata,
         frozenset(() if RESCUED in named else map(str.lower, hidden)),
+        frozenset(node["function_name"].lower() for node in nodes if "function_name" in node),
     )
 
 
@@ -101,6 +105,8 @@ def _check_functions(nodes: list[_Node]) -> None:
                 )
         elif (name := str(node.get("function_name")).lower()) in _BARRED_FUNCTIONS:
             raise ValueError(f"a transform cannot call {name}(). Remove it.")
+        elif name in LENGTHS and {node["schema"].lower(), node["catalog"].lower()} & _BUILT_IN:
+            raise ValueError(f"a transform cannot call {name}() through a schema. Remove that.")
 
 
 def _leave_out_of_stars(select: _Node, names: tuple[str, ...]) -> None:
