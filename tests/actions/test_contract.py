@@ -135,6 +135,7 @@ KINDS = [
 ]
 WITHOUT_A_SERVER = [
     "DeltaAction",
+    "IcebergAction",
     "LogAction",
     "SummaryAction",
     "CompactAction",

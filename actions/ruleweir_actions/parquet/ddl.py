@@ -78,14 +78,14 @@ def _spark(table: Table) -> list[str]:
 def _trino(table: Table) -> list[str]:
     columns, lines = _nameable(table, "Trino", _TRINO_COLUMN, _TRINO_MEMBER)
     listed = _listed(columns | table.partitions, _identifier, _standard_type)
-    properties = [f"external_location = {_literal(table.hadoop_url)}", "format = 'PARQUET'"]
+    properties = [f"external_location = {literal(table.hadoop_url)}", "format = 'PARQUET'"]
     if table.partitions:
-        names = ", ".join(_literal(name.lower()) for name in table.partitions)
+        names = ", ".join(literal(name.lower()) for name in table.partitions)
         properties.append(f"partitioned_by = ARRAY[{names}]")
     lines.append(f"CREATE TABLE {_identifier(table.identifier)} {listed}")
     lines.append("WITH (\n  " + ",\n  ".join(properties) + "\n);")
     if table.partitions:
-        name = _literal(table.identifier)
+        name = literal(table.identifier)
         lines.append(f"CALL system.sync_partition_metadata(current_schema, {name}, 'FULL');")
     return lines
 
@@ -93,12 +93,12 @@ def _trino(table: Table) -> list[str]:
 def _duckdb(table: Table) -> list[str]:
     """A view, which finds new files, partitions and columns by itself."""
     arguments = [
-        _literal(f"{glob_escaped(table.url.rstrip('/'))}/**/*.parquet"),
+        literal(f"{glob_escaped(table.url.rstrip('/'))}/**/*.parquet"),
         "union_by_name = true",
         f"hive_partitioning = {str(bool(table.partitions)).lower()}",
     ]
     if table.partitions:
-        types = (f"{_literal(n)}: '{_standard_type(one)}'" for n, one in table.partitions.items())
+        types = (f"{literal(n)}: '{_standard_type(one)}'" for n, one in table.partitions.items())
         arguments.append(f"hive_types = {{{', '.join(types)}}}")
     lines = [f"CREATE VIEW {_identifier(table.identifier)} AS SELECT * FROM read_parquet("]
     if re.match(r"\w*hdfs:", table.url):
@@ -170,7 +170,7 @@ def _identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 

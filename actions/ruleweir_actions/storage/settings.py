@@ -13,7 +13,7 @@ from ruleweir_actions.storage import naming
 from ruleweir_actions.storage.location import Location
 
 
-def _checked_url(url: str) -> str:
+def checked_url(url: str) -> str:
     if found := re.search(r"\$?\{[^{}/]*\}", url):
         raise ValueError(
             f"{shown(found[0])} would be taken as a directory's name. For a variable write "
@@ -27,7 +27,7 @@ class FileSettings(ActionSettings):
     verbatim: ClassVar = frozenset({"dataset", "schema", "partitionBy"})
     synonyms: ClassVar = {"url": "hdfsURL", "hadoopUserName": "hadoop_user_name"}
 
-    url: Annotated[str, AfterValidator(_checked_url)] = Field(
+    url: Annotated[str, AfterValidator(checked_url)] = Field(
         alias="hdfsURL",
         description="The directory: hdfs://, webhdfs://, swebhdfs://, s3:// or a path.",
     )
@@ -67,7 +67,7 @@ class FileSettings(ActionSettings):
         misplaced = [
             fault((key,), f"this is only for {schemes[0]}:// URLs. Remove it.")
             for key, (given, schemes) in only_for.items()
-            if given and scheme not in schemes
+            if given and self.url and scheme not in schemes
         ]
         return misplaced or self._kerberos_contradictions()
 

@@ -12,7 +12,7 @@ from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.columns import EXACT, RESCUED, Column
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.tables.commits import despite_conflicts, existing
-from ruleweir_actions.tables.format import Snapshot, TableFormat
+from ruleweir_actions.tables.format import NameTaken, Snapshot, TableFormat
 from ruleweir_actions.tables.rewriting import Rewrite
 from ruleweir_actions.tables.schema import (
     TableSchema,
@@ -46,7 +46,11 @@ class Evolution:
         if snapshot and types_of(wanted).items() <= types_of(snapshot.schema).items():
             return snapshot
         with self._lock:
-            return despite_conflicts(context, lambda: self._evolve(context, wanted))
+            try:
+                return despite_conflicts(context, lambda: self._evolve(context, wanted))
+            except NameTaken as error:
+                self._schema.reserve(error.args, self._table.load())
+                raise SchemaGrew from None
 
     def _evolve(self, context: Context, wanted: pa.Schema) -> Snapshot:
         if not (snapshot := self._table.load()):

@@ -22,6 +22,10 @@ class Conflict(Unavailable):
     """Another writer changed the table first, and nothing was committed."""
 
 
+class NameTaken(Exception):
+    """The format cannot give a new field its name. `args` are the names that lead to the field."""
+
+
 class DataFile(msgspec.Struct, frozen=True, omit_defaults=True):
     """A Parquet file that a table holds, or is about to."""
 

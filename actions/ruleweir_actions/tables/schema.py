@@ -33,6 +33,7 @@ class TableSchema:
         self._followed: Snapshot | None = None
         self._declared: tuple[Layout, list[Column]] | None = None
         self._too_large: set[str] = set()
+        self._reserved: set[tuple[str, ...]] = set()
 
     def follow(self, snapshot: Snapshot | None, *, anew: bool = False) -> None:
         """Take the table's types if they have changed, or else if `anew`."""
@@ -44,7 +45,15 @@ class TableSchema:
             root = self._root_of(snapshot) if snapshot else Column("struct")
             if snapshot and (same_table or not last):
                 _keep_hints(root, self.layout.stored.root)
+            for steps in self._reserved:
+                _reserve(root, steps)
             self.layout = Layout(self.layout.version + 1, Schema(root))
+
+    def reserve(self, steps: tuple[str, ...], snapshot: Snapshot | None) -> None:
+        """Send this field's values to `_rescued`, unless the table gains a column for it."""
+        with self._lock:
+            self._reserved.add(steps)
+        self.follow(snapshot, anew=True)
 
     def keep_integers(self, paths: Sequence[str]) -> None:
         """Stop these columns from widening, since they hold integers that a double cannot."""
@@ -159,6 +168,17 @@ def _joined(stored: pa.DataType, wanted: pa.DataType) -> pa.DataType:
     if has.kind == wants.kind == "list":
         return pa.list_(field(stored.value_field, wanted.value_type))
     return stored if has.sql() == wants.sql() else wanted
+
+
+def _reserve(column: Column, steps: Sequence[str]) -> None:
+    name, *rest = steps
+    while column.element:
+        column = column.element
+    known = column.fields.get(name)
+    if rest and known:
+        _reserve(known, rest)
+    elif not rest and column.kind == "struct" and (not known or known.kind == "null"):
+        column.fields[name] = Column("reserved")
 
 
 def _keep_hints(stored: Column, known: Column) -> None:

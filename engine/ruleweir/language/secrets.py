@@ -20,7 +20,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 _SEALED = re.compile(rf"\$\{{\{{|\$\{{({'|'.join(_SPELLINGS)}):([^}}]*)\}}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\$\{env:[^}]*\}@)[^\s/]+@")
 _SECRET_NAME = re.compile(
-    "authorization|cookie|password|secret|token|api.?key|(^|_)salt$", re.IGNORECASE
+    "authorization|cookie|password|secret|token|api.?key|(^|_)salt$|^credential$", re.IGNORECASE
 )
 _SECRET_HOLDER = re.compile(
     f"{_SECRET_NAME.pattern}|(^|access.?|private.?)key$|pass$|pwd$|credentials?$", re.IGNORECASE

@@ -1,0 +1,1 @@
+"""`IcebergAction`: what is particular to Iceberg. The rest is in `tables`."""
