@@ -21,6 +21,7 @@ _TYPES = {
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
+    ".txt": "text/plain",
 }
 _SIGNED_OUT = """<!doctype html><html lang="en"><meta name="color-scheme" content="light dark">
 <meta name="viewport" content="width=device-width"><title>Sign in · Ruleweir</title>

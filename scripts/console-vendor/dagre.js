@@ -1,0 +1,3 @@
+// What the console uses to lay out its graph.
+
+export { Graph, layout } from "@dagrejs/dagre";
