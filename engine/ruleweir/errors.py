@@ -56,6 +56,10 @@ class Refused(RuleweirError):
     """The request is understood, and cannot be carried out as things stand."""
 
 
+class Conflict(Refused):
+    """The rule is no longer as the sender last saw it."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """One thing wrong with a rule: where, what, and how to fix it."""
@@ -84,6 +88,7 @@ PROBLEMS: dict[str, tuple[type[RuleweirError], int]] = {
     "denied": (Denied, 401),
     "not-found": (NotFound, 404),
     "unavailable": (Unavailable, 503),
+    "conflict": (Conflict, 412),
     "refused": (Refused, 409),
     "needs-attention": (NeedsAttention, 409),
     "other": (RuleweirError, 409),

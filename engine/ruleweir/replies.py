@@ -211,6 +211,8 @@ class Checked(Struct, frozen=True):
 
     faults: list[FaultView]
     schedules: dict[str, str]
+    replaces: list[str] = []
+    """For each rule in turn, the name of the one whose text it would replace. Empty if none."""
 
 
 class Forecast(Struct, frozen=True):
@@ -380,6 +382,16 @@ class TransformSample(Struct, frozen=True):
     """The first 20 rows of its last result."""
 
 
+class FileSample(Struct, frozen=True):
+    """One Parquet file that a trial wrote."""
+
+    path: str
+    """Its dataset, partition and name."""
+    count: int
+    rows: list[dict[str, Any]]
+    """Its first 20 rows."""
+
+
 class Rehearsal(Struct, frozen=True):
     """What a rule did with some messages."""
 
@@ -390,6 +402,9 @@ class Rehearsal(Struct, frozen=True):
     rows: list[dict[str, Any]]
     """The first 20 rows of the first Parquet file."""
     transforms: list[TransformSample] = []
+    files: list[FileSample] = []
+    """The first 20 Parquet files, taken from each dataset in turn."""
+    file_count: int = 0
 
 
 class Parameter(Struct, frozen=True):

@@ -12,6 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.utils import get_openapi
 from pydantic import AfterValidator
 
+from ruleweir.api.idempotency import IdempotencyKeys
 from ruleweir.api.problems import MEDIA_TYPE
 from ruleweir.errors import Denied, Fault, InvalidRule, TooWeak
 from ruleweir.replies import Problem, Role
@@ -28,6 +29,14 @@ Name = Annotated[str, AfterValidator(unquote)]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 Wait = Annotated[float, Query(ge=0, le=30, description="Seconds to wait for the engine.")]
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+# Replies to these are stored for a repeat to get, so the list leaves out those that hold tokens.
+_COMMANDS = ("/rules", "/runs", "/retries", "/notices", "/nodes")
+_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "For an hour, a repeat with this key gets the first reply, and changes nothing.",
+    "schema": {"type": "string"},
+}
 _REFERENCE = "#/components/schemas/{name}"
 
 
@@ -51,6 +60,7 @@ class Router:
     def __init__(self, app: FastAPI, service: Service) -> None:
         self._app = app
         self._service = service
+        self._keys = IdempotencyKeys(service)
         self._shapes: list[tuple[str, str, Role | None, Any, Any]] = []
 
     def __call__(
@@ -70,6 +80,7 @@ class Router:
         def register(handler: Handler) -> Handler:
             hints, signature = get_type_hints(handler), inspect.signature(handler)
             given = signature.parameters.keys() & {"body", "grant", "request"}
+            is_command = method != "GET" and path.startswith(_COMMANDS)
 
             def guard(request: Request) -> None:
                 request.state.grant = authorize(self._service, request, role)
@@ -77,9 +88,17 @@ class Router:
             async def endpoint(request: Request, **arguments: Any) -> Response:
                 known = {"grant": request.state.grant, "request": request}
                 arguments |= {name: value for name, value in known.items() if name in given}
+                body = await _read(request) if "body" in given else b""
                 if "body" in given:
-                    arguments["body"] = _decoded(await _read(request), hints["body"])
-                return _encoded(await _call(handler, arguments))
+                    arguments["body"] = _decoded(body, hints["body"])
+
+                async def carry_out() -> Response:
+                    return _encoded(await _call(handler, arguments))
+
+                if is_command and (key := request.headers.get("idempotency-key")):
+                    target = f"{method} {request.scope['path']}?{request.query_params}\n"
+                    return await self._keys.once(key, target.encode() + body, carry_out)
+                return await carry_out()
 
             request = inspect.Parameter(
                 "request", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Request
@@ -94,6 +113,7 @@ class Router:
                 operation_id=handler.__name__,
                 description=inspect.getdoc(handler),
                 dependencies=[Depends(guard)],
+                openapi_extra={"parameters": [_KEY]} if is_command else None,
             )
             shapes = (takes or hints.get("body"), hints["return"])
             self._shapes.append((PREFIX + path, method.lower(), role, *shapes))

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Struct
+from pydantic import Field
 
 from ruleweir.api.backlog import Backlog
 from ruleweir.api.problems import fault_views
 from ruleweir.api.router import Limit, Name, Router
-from ruleweir.errors import InvalidRule
+from ruleweir.errors import InvalidRule, Refused
 from ruleweir.local.rehearsal import rehearse_in_subprocess
 from ruleweir.model import StoredRule
 from ruleweir.replies import (
@@ -18,6 +19,7 @@ from ruleweir.replies import (
     Applied,
     Checked,
     Deleted,
+    FaultView,
     Forecast,
     Page,
     Rehearsal,
@@ -39,6 +41,10 @@ RuleText = Annotated[
 ]
 ScheduleText = Annotated[dict[str, Any], Meta(description="A rule's `schedule` object.")]
 Count = Annotated[int, Query(ge=1, le=10_000)]
+Versions = Annotated[
+    tuple[Annotated[int, Field(ge=0)], ...],
+    Query(alias="version", description="For each rule, its version as last read, or 0 if new."),
+]
 
 
 class Trial(Struct, forbid_unknown_fields=True):
@@ -47,6 +53,7 @@ class Trial(Struct, forbid_unknown_fields=True):
     rule: str
     messages: str
     name: str = ""
+    renames: str = ""
 
 
 def add_rules(
@@ -77,10 +84,14 @@ def add_rules(
         return service.status_page(cursor=cursor, limit=limit)
 
     @route("POST", "/rules", "admin", takes=RuleText)
-    def apply_rules(body: bytes, renames: str = "") -> list[Applied]:
+    def apply_rules(
+        body: bytes, renames: str = "", versions: Versions = (), revive: bool = False
+    ) -> list[Applied]:
         """Create or update rules: all of them, or none. With `renames`, the one rule that is sent
-        becomes the text, and the name, of the rule that has that name now."""
-        return service.apply(load(body, renames), renames=renames)
+        becomes the text, and the name, of the rule that has that name now. With `version`, a rule
+        that has changed or gone is refused with 412, as is an archived one without `revive`."""
+        definitions = load(body, renames)
+        return service.apply(definitions, renames=renames, versions=versions, revive=revive)
 
     @route("POST", "/rules/{name}/rename", "admin")
     def rename_rule(name: Name, to: str) -> Applied:
@@ -123,19 +134,24 @@ def add_rules(
         return forecast.forecast(schedule, count, after, service.clock())
 
     @route("POST", "/check", "admin", takes=RuleText)
-    def check_rules(body: bytes, renames: str = "") -> Checked:
-        """Every fault that applying it would meet in its text."""
+    def check_rules(body: bytes, renames: str = "", in_file: bool = False) -> Checked:
+        """Every fault that applying it would meet. With `in_file`, the text is meant for the file
+        of the rule `renames`."""
         try:
-            rules = [definition.rule for definition in load(body, renames)]
+            definitions = load(body, renames)
+            replaces = service.check(definitions, renames=renames, in_file=in_file)
         except InvalidRule as invalid:
             return Checked(fault_views(invalid), {})
-        return Checked([], {rule.name: rule.schedule.describe() for rule in rules})
+        except Refused as refusal:
+            return Checked([FaultView("RuleName", str(refusal))], {})
+        schedules = {one.rule.name: one.rule.schedule.describe() for one in definitions}
+        return Checked([], schedules, replaces)
 
     @route("POST", "/try", "admin")
     def try_rule(body: Trial) -> Rehearsal:
         """Run a rule over messages. Its files are thrown away, and nothing else is performed."""
         return rehearse_in_subprocess(
-            choose_rule(load(body.rule.encode()), body.name), body.messages
+            choose_rule(load(body.rule.encode(), body.renames), body.name), body.messages
         )
 
     @route("GET", "/actions", "read")

@@ -24,6 +24,7 @@ class Request(NamedTuple):
     path: str
     query: dict[str, Any]
     body: bytes | None
+    idempotency_key: str = ""
 
 
 Steps = Generator[Request, bytes, T]
@@ -31,13 +32,19 @@ Items = Generator[Request | T, bytes, None]
 
 
 def ask(
-    kind: type[T], method: str, /, *path: str | int, body: bytes | None = None, **query: Any
+    kind: type[T],
+    method: str,
+    /,
+    *path: str | int,
+    body: bytes | None = None,
+    key: str = "",
+    **query: Any,
 ) -> Steps[T]:
     """Yield one request for the client to send, and return its reply decoded as `kind`."""
     # A part that is only dots would be taken for a step up. A space after a name changes nothing.
     parts = (quote(f"{part} " if part in (".", "..") else str(part), safe="") for part in path)
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    reply = yield Request(method, "/".join(parts), given, body)
+    reply = yield Request(method, "/".join(parts), given, body, key)
     return msgspec.json.decode(reply or b"null", type=kind)
 
 

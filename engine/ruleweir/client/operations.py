@@ -94,9 +94,17 @@ class Operations:
     # Rules
 
     @Operation
-    def apply(self, rules: Rules) -> Steps[list[Applied]]:
-        """Create or update rules by name: all of them, or none. They are in the rule format."""
-        return ask(list[Applied], "POST", "rules", body=encode(rules))
+    def apply(
+        self, rules: Rules, *, version: int | Sequence[int] = (), revive: bool = False
+    ) -> Steps[list[Applied]]:
+        """Create or update rules by name: all of them, or none. They are in the rule format.
+
+        `version` is each rule's version as last read, or 0 for a new rule. With it, `Conflict` is
+        raised for a rule that has changed or gone, and for an archived one unless `revive` is set.
+        """
+        versions = [version] if isinstance(version, int) else list(version)
+        body = encode(rules)
+        return ask(list[Applied], "POST", "rules", body=body, version=versions, revive=revive)
 
     @Operation
     def check(self, rules: Rules) -> Steps[Checked]:
@@ -211,20 +219,46 @@ class Operations:
 
     @Operation
     def trigger(
-        self, name: str, payload: Any = UNSET, *, logical_time: datetime | str = ""
+        self,
+        name: str,
+        payload: Any = UNSET,
+        *,
+        logical_time: datetime | str = "",
+        idempotency_key: str = "",
     ) -> Steps[Receipt]:
         """Start a run at once, whatever the policies say. The receipt's `run` is its id."""
         body = None if payload is UNSET else encode(payload)
         return ask(
-            Receipt, "POST", "rules", name, "trigger", body=body, logical_time=_iso(logical_time)
+            Receipt,
+            "POST",
+            "rules",
+            name,
+            "trigger",
+            body=body,
+            key=idempotency_key,
+            logical_time=_iso(logical_time),
         )
 
     @Operation
     def backfill(
-        self, name: str, first: datetime | str, last: datetime | str, *, rerun: bool = False
+        self,
+        name: str,
+        first: datetime | str,
+        last: datetime | str,
+        *,
+        rerun: bool = False,
+        idempotency_key: str = "",
     ) -> Steps[Receipt]:
         path = ("rules", name, "backfill")
-        return ask(Receipt, "POST", *path, first=_iso(first), last=_iso(last), rerun=rerun)
+        return ask(
+            Receipt,
+            "POST",
+            *path,
+            first=_iso(first),
+            last=_iso(last),
+            rerun=rerun,
+            key=idempotency_key,
+        )
 
     @Operation
     def backfill_progress(self, name: str, cursor: str = "") -> Steps[BackfillProgress]:
@@ -240,9 +274,9 @@ class Operations:
         return ask(Receipt, "POST", "runs", run_id, "cancel")
 
     @Operation
-    def retry(self, name_or_run: str) -> Steps[Receipt]:
+    def retry(self, name_or_run: str, *, idempotency_key: str = "") -> Steps[Receipt]:
         """Resume a failed run. Given a rule, resume its parked batches, or else its last run."""
-        return ask(Receipt, "POST", "retries", name_or_run)
+        return ask(Receipt, "POST", "retries", name_or_run, key=idempotency_key)
 
     @Operation
     def await_request(self, request: int, seconds: float) -> Steps[bool]:
@@ -316,11 +350,17 @@ class Operations:
 
     @Operation
     def replay(
-        self, name: str, *, run: str = "", ids: Sequence[int] = (), last: int = 0
+        self,
+        name: str,
+        *,
+        run: str = "",
+        ids: Sequence[int] = (),
+        last: int = 0,
+        idempotency_key: str = "",
     ) -> Steps[Receipt]:
         """Hand dead letters to the rule again, by default all of them."""
         path = ("rules", name, "dead-letters", "replay")
-        return ask(Receipt, "POST", *path, run=run, id=list(ids), last=last)
+        return ask(Receipt, "POST", *path, run=run, id=list(ids), last=last, key=idempotency_key)
 
     @Operation
     def purge(

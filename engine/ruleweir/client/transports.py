@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 import msgspec
@@ -64,8 +64,10 @@ class _BaseClient(Operations):
         raise NotImplementedError
 
     def _http_request(self, request: Request) -> httpx.Request:
-        method, path, query, body = request
+        method, path, query, body, key = request
         headers = {"Content-Type": "application/json"} if body else {}
+        if key:
+            headers["Idempotency-Key"] = quote(key)
         return self._http.build_request(method, path, params=query, content=body, headers=headers)
 
     @contextmanager

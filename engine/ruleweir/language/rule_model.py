@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -161,7 +161,7 @@ class RuleModel(BaseModel):
             if not unset:
                 faults += model.contradictions()
         if faults:
-            raise refuse(*faults)
+            raise refuse(*_at_written_keys(faults, data, spellings))
         return model
 
     @classmethod
@@ -185,6 +185,18 @@ class RuleModel(BaseModel):
 
 
 _TWICE = "this is given twice. Remove one."
+
+
+def _at_written_keys(
+    faults: list[InitErrorDetails], data: dict[str, Any], spellings: dict[str, str]
+) -> Iterator[InitErrorDetails]:
+    """Place each fault at the name that the text has for its key, such as `url` for `hdfsURL`."""
+    written = {spellings.get(fold(key)): key for key in data if not is_blank(data[key])}
+    for found in faults:
+        key, *below = found["loc"] or ("",)
+        if isinstance(key, str) and fold(own := written.get(key, key)) != fold(key):
+            found["loc"] = (own, *below)
+        yield found
 
 
 @cache

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ruleweir.language.templates import verbatim
 from ruleweir.local.message_file import read_lines
 from ruleweir.local.offline import Outcome, run_offline
 from ruleweir.model import envelope
-from ruleweir.replies import Rehearsal, Rejection, RuleStatus
+from ruleweir.replies import FileSample, Rehearsal, Rejection, RuleStatus
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition, load_document
 from ruleweir.rules.schedules import PartitionsSchedule
@@ -62,7 +62,7 @@ def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
     """Rehearse in a separate process, which cannot slow the engine's loop or see its secrets."""
     with _few_at_once, tempfile.TemporaryDirectory(prefix="ruleweir-") as scratch:
         (path := Path(scratch, "messages")).write_text(messages, encoding="utf-8")
-        document = with_stand_ins(definition, Path(scratch, "out"))
+        document = with_stand_ins(definition, Path(scratch, "out"), apart=True)
         if "${" in str(document["input"]):
             document["input"] = {"type": "MQ", "MQName": "messages"}
         for holder in (document, *document["actions"]):
@@ -106,6 +106,26 @@ def first_rows(files: list[Path], count: int = _MOST_SHOWN) -> list[dict[str, An
                     rows += row.to_pylist()
             return rows
     return []
+
+
+def _with_files(rehearsal: Rehearsal, files: list[Path], out: Path) -> Rehearsal:
+    """Add samples of the files below `out`, so that one dataset's many do not hide another's."""
+    import pyarrow.parquet
+
+    datasets: dict[str, list[Path]] = {}
+    for path in files:
+        if path.suffix == ".parquet" and path.is_file():
+            datasets.setdefault(path.relative_to(out).parts[0], []).append(path)
+    in_turn = [path for path in chain.from_iterable(zip_longest(*datasets.values())) if path]
+    samples = [
+        FileSample(
+            path.relative_to(out).as_posix(),
+            pyarrow.parquet.read_metadata(path).num_rows,
+            first_rows([path]),
+        )
+        for path in sorted(in_turn[:_MOST_SHOWN])
+    ]
+    return msgspec.structs.replace(rehearsal, files=samples, file_count=len(in_turn))
 
 
 def with_stand_ins(definition: Definition, out: Path, *, apart: bool = False) -> dict[str, Any]:
@@ -162,7 +182,8 @@ if __name__ == "__main__":
     log.configure("critical", as_json=False)
     try:
         given = msgspec.json.decode(sys.stdin.buffer.read())
-        found, _ = rehearse(given, "", Path(sys.argv[1]), lambda _: None)
+        found, outcome = rehearse(given, "", Path(sys.argv[1]), lambda _: None)
+        found = _with_files(found, outcome.files, Path(sys.argv[1]).with_name("out"))
     except RuleweirError as error:
         sys.exit(mask(str(error)))
     sys.stdout.buffer.write(msgspec.json.encode(found))

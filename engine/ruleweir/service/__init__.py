@@ -7,6 +7,7 @@ from pathlib import Path
 from ruleweir.adapters import disk
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
+from ruleweir.service.applying import ApplyService
 from ruleweir.service.backfills import BackfillService
 from ruleweir.service.letters import LetterService
 from ruleweir.service.overview import OverviewService
@@ -16,7 +17,13 @@ from ruleweir.service.tokens import TokenService
 
 
 class Service(
-    BackfillService, LetterService, OverviewService, RunService, TailService, TokenService
+    ApplyService,
+    BackfillService,
+    LetterService,
+    OverviewService,
+    RunService,
+    TailService,
+    TokenService,
 ):
     """The one layer beneath the command line and the HTTP routes."""
 

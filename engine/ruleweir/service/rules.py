@@ -1,14 +1,13 @@
-"""Rules: defining, listing, pausing and retiring them."""
+"""Rules: listing, pausing and retiring them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ruleweir.adapters.store.rules import RuleSnapshot, ShardSnapshot
-from ruleweir.errors import Fault, InvalidRule, Refused
+from ruleweir.errors import Refused
 from ruleweir.language.secrets import mask_definition
-from ruleweir.model import LetterQuery, Lifecycle, RunStatus, StoredRule, to_iso
+from ruleweir.model import LetterQuery, Lifecycle, RunStatus, to_iso
 from ruleweir.replies import (
-    Applied,
     Deleted,
     Forecast,
     Page,
@@ -22,94 +21,10 @@ from ruleweir.service.base import page_size
 from ruleweir.service.run_views import iso, run_view
 from ruleweir.service.status import StatusService
 
-if TYPE_CHECKING:
-    from ruleweir.rules.files import Definition
-
 STATUSES = ("Running", "Paused", "Stopped", "Created", "Removed", "Archived")
 
 
 class RuleService(StatusService):
-    def apply(self, definitions: Sequence["Definition"], *, renames: str = "") -> list[Applied]:
-        """Create or update rules: all of them, or none.
-
-        With `renames`, the one definition is the new text, and name, of the rule of that name.
-        """
-        from ruleweir.rules.files import ring_fault
-        from ruleweir.rules.loops import can_be_fed, loops_with_stored
-        from ruleweir.rules.stored import defined, ring_among
-
-        keys = [self._key_to_rename(renames, definitions)] if renames else self._keys(definitions)
-        by_key, now = dict(zip(keys, definitions, strict=True)), self.clock()
-        applied: list[Applied] = []
-        if any(map(can_be_fed, definitions)):
-            kept = {rule.key: rule for rule in self.store.rules_since(0)[1]}
-            after = kept | {
-                key: defined(kept.get(key), one, "", now, key) for key, one in by_key.items()
-            }
-            if ring := ring_among(after.values()):
-                raise InvalidRule([ring_fault(ring, "")])
-            if loops := loops_with_stored(by_key, kept, self.store):
-                raise InvalidRule(list(dict.fromkeys(loops.values())))
-
-        def revise(key: str, old: StoredRule | None) -> StoredRule:
-            if old and old.belongs_to_a_file:
-                text = (
-                    f'"{old.name}" is defined by {old.source}. Edit that file, or remove it first.'
-                )
-                raise InvalidRule([Fault(by_key[key].source, "RuleName", text)])
-            new = defined(old, by_key[key], "", now, key)
-            if old is None or old.lifecycle is Lifecycle.DELETED:
-                applied.append(Applied(new.name, "created", new.version))
-            elif old.name_key != new.name_key:
-                applied.append(Applied(new.name, "renamed", new.version))
-            else:
-                applied.append(
-                    Applied(new.name, "unchanged" if new == old else "updated", new.version)
-                )
-            return new
-
-        self.store.revise_rules(by_key, revise)
-        return applied
-
-    def rename(self, name: str, to: str) -> Applied:
-        """Rename a rule. It keeps its queue, pending messages, history, dead letters and files."""
-        from ruleweir.language.rule_model import fold
-        from ruleweir.rules.files import load_document
-
-        snapshot = self._find(name)
-        self._require(snapshot, "Running", "Paused", "Stopped", "Created", to="be renamed")
-        rule = snapshot.rule
-        text = {k: to if fold(k) == fold("RuleName") else v for k, v in rule.definition.items()}
-        return self.apply(load_document(text, "", rule.base), renames=name)[0]
-
-    def _key_to_rename(self, name: str, definitions: Sequence["Definition"]) -> str:
-        rule = self._find(name).rule
-        if len(definitions) != 1:
-            raise Refused(f'"{rule.name}" can become only one rule. Apply the others separately.')
-        holder = self.store.rule_named(definitions[0].rule.name)
-        if holder and holder.key != rule.key:
-            raise Refused(f'"{holder.name}" is the name of another rule. Choose a different one.')
-        return rule.key
-
-    def _keys(self, definitions: Sequence["Definition"]) -> list[str]:
-        """Return the key of the applied rule with each one's `RuleId`, or else with its name."""
-        from ruleweir.rules.identities import has_another_id, keys_for, successions
-
-        holders = self.store.rules_named(one.rule.name for one in definitions)
-        unmatched = [
-            one for one in definitions if has_another_id(holders.get(one.rule.name_key), one)
-        ]
-        candidates: list[StoredRule] = []
-        if unmatched:
-            # One search is quicker than reading every rule, and many searches are slower.
-            word = unmatched[0].rule.id if len(unmatched) == 1 else "ruleid"
-            candidates = [one.rule for one in self.store.snapshots(containing=word)]
-        applied = (rule for rule in candidates if not rule.source)
-        continued = successions(definitions, applied, holders)
-        return keys_for(
-            definitions, continued, holders, lambda key: bool(self.store.rule_names([key]))
-        )
-
     def rules(
         self,
         *,
