@@ -40,16 +40,15 @@ class ActionMaintenance:
         self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
         self._guard = LeapGuard(services.clock())
-        loops = (
-            {"maintenance": self._maintenance, "completion": self._completion} if rule.input else {}
-        )
+        loops = {"completion": self._completion} if rule.input else {}
+        loops |= {"maintenance": self._maintenance} if rule.input or _maintains(rule) else {}
         loops |= {"follow-up": self._follow_up} if _followers(rule) else {}
         self._ran = {part: asyncio.Event() for part in loops}
         self._tasks = [services.spawn(self._keep(part, loop)) for part, loop in loops.items()]
 
     @staticmethod
     def has_work_with(rule: Rule) -> bool:
-        return bool(rule.input or _followers(rule))
+        return bool(rule.input or _followers(rule) or _maintains(rule))
 
     def wake(self) -> None:
         for ran in self._ran.values():
@@ -135,6 +134,10 @@ class ActionMaintenance:
 def _followers(rule: Rule) -> list[ActionSpec]:
     specs = (*rule.actions, *rule.failover)
     return [spec for spec in specs if issubclass(action_class(spec.type), FollowsUp)]
+
+
+def _maintains(rule: Rule) -> bool:
+    return any(issubclass(action_class(spec.type), Maintains) for spec in rule.actions)
 
 
 def _has_time_partitions(action: Action[Any]) -> bool:
