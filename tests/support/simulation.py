@@ -42,7 +42,7 @@ class Simulation:
 
     async def stop(self):
         await self.stack.aclose()
-        assert self.engine.services.crash is None
+        assert self.engine.services.crash is None, repr(self.engine.services.crash)
 
     async def step(self):
         if self.restarts:
@@ -111,7 +111,7 @@ class Simulation:
     async def until(self, condition, say=str):
         deadline = time.monotonic() + 60
         while not condition():
-            assert self.engine.services.crash is None
+            assert self.engine.services.crash is None, repr(self.engine.services.crash)
             assert time.monotonic() < deadline, say()
             self.engine.supervisor.nudge()
             await asyncio.sleep(0.004)

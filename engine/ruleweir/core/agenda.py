@@ -2,26 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 
 from msgspec.structs import replace
 
 from ruleweir.core.clock_steps import is_ahead
+from ruleweir.core.decisions import Decisions
 from ruleweir.core.joins import Joins, missing
-from ruleweir.core.lineage import Lineage
+from ruleweir.core.lineage import Lineage, Origin
 from ruleweir.core.periods import read_in, time_of_events, time_of_tick
-from ruleweir.core.policies import Launch, LaunchContext, PassOver, Policy, Wait
+from ruleweir.core.policies import Launch, LaunchContext, PassOver, Wait
+from ruleweir.core.schedule_plan import SchedulePlan
 from ruleweir.core.spans import whole_spans
 from ruleweir.core.timetables.timetable import Once, Timetable
 from ruleweir.core.triggers import (
     Leaf,
     Partitions,
-    Status,
-    Trigger,
     is_met,
-    joined,
     leaves,
     match_of,
 )
@@ -41,36 +38,6 @@ MISSED_AFTER = 60_000
 MOST_WAITING = 20_000
 _TICKS_AT_ONCE = 100
 _MADE_UP_CAUSES = ("catchUp", "backfill")
-
-
-@dataclass(frozen=True)
-class SchedulePlan:
-    """A validated schedule: its trigger, its policy, and what each run is given."""
-
-    digest: str
-    """A hash of the trigger. An edit that leaves it the same keeps the next tick and the hits."""
-    trigger: Trigger
-    policy: Policy
-    input: RunInput
-    zone: str = ""
-    """The schedule's own time zone, if it names one."""
-
-    @cached_property
-    def joins_events(self) -> bool:
-        return not all(isinstance(leaf, Timetable) for leaf in joined(self.trigger))
-
-    @cached_property
-    def hears_any_program(self) -> bool:
-        parts = leaves(self.trigger)
-        return any(isinstance(leaf, Status) and leaf.subject.is_any_program for leaf in parts)
-
-
-@dataclass
-class Decisions:
-    """The new and changed runs that must be stored together with the trigger's state."""
-
-    made: dict[str, Run] = field(default_factory=dict)
-    changed: dict[str, Run] = field(default_factory=dict)
 
 
 class Agenda:
@@ -98,7 +65,7 @@ class Agenda:
         self._new_id, self._lineage = new_id, lineage
         self._leaves: list[Leaf] = []
         self._clocks: list[tuple[int, Timetable]] = []
-        self._decisions = Decisions()
+        self._decided = Decisions(rule, new_id)
         self._review_at: int | None = None
         self._last_step: tuple[int, int | None] = (0, None)
         """The last tick and the one after it, which saves searching for a period's start."""
@@ -173,7 +140,7 @@ class Agenda:
             return
         self._tend_joins(now)
         if event.local:
-            clock = self._lineage.origin(self.rule).clock
+            clock = self.origin.clock
             event = read_in(self.plan.zone or (clock.zone_name if clock else ""), event)
         hit, held = [], self.trigger_state.held
         for at, leaf in enumerate(self._leaves):
@@ -199,20 +166,22 @@ class Agenda:
 
     def trigger(self, run_id: str, inputs: RunInput, time: RunTime, now: int) -> None:
         """Start a run at once, whatever the policies say. The schedule does not move."""
-        self._launch(self._make("manual", time, now, inputs, run_id), now)
+        self._launch(self._decided.make("manual", time, now, inputs, run_id), now)
 
     def backfill(self, ticks: Sequence[int], now: int) -> None:
         if self.plan and isinstance(clock := self.plan.trigger, Timetable):
             for tick in ticks:
                 time = time_of_tick(clock, tick, self.trigger_state.anchor)
-                self._queue(self._make("backfill", time, now, self.plan.input), now)
+                self._queue(self._decided.make("backfill", time, now, self.plan.input), now)
 
     def backfill_partitions(self, groups: Iterable[Sequence[Event]], now: int) -> None:
         """Queue a run for each group of existing partitions."""
         if self.plan:
             for events in groups:
                 inputs = replace(self.plan.input, events=tuple(events))
-                self._queue(self._make("backfill", self._time_of(None, events), now, inputs), now)
+                self._queue(
+                    self._decided.make("backfill", self._time_of(None, events), now, inputs), now
+                )
 
     def cancel(self, run_id: str, now: int) -> bool:
         for at, run in enumerate(self.waiting):
@@ -248,15 +217,19 @@ class Agenda:
                     self._pass_over(self.waiting.popleft(), RunStatus.REPLACED, reason, now)
                 case Wait(reason, until, replacing):
                     if reason != run.reason:
-                        self.waiting[0] = self._record(replace(run, reason=reason))
+                        self.waiting[0] = self._decided.record(replace(run, reason=reason))
                     # One that has just been launched cannot be ended until the next review.
                     self._review_at = now if replacing and count > len(going) else until
                     return replacing
         return False
 
     def take_decisions(self) -> Decisions:
-        decisions, self._decisions = self._decisions, Decisions()
+        decisions, self._decided = self._decided, Decisions(self.rule, self._new_id)
         return decisions
+
+    @property
+    def origin(self) -> Origin:
+        return self._lineage.origin(self.rule)
 
     @property
     def wake_at(self) -> int | None:
@@ -299,7 +272,9 @@ class Agenda:
             if run.cause in ("tick", "catchUp") and run.logical_time > now:
                 self._pass_over(run, RunStatus.DROPPED, "the clock was ahead when it fired", now)
             else:
-                self.waiting.append(self._record(replace(run, created_at=min(run.created_at, now))))
+                self.waiting.append(
+                    self._decided.record(replace(run, created_at=min(run.created_at, now)))
+                )
 
     def _unique(self, tick: int) -> int:
         """A tick's key in the store. After a rewind a tick comes again, and needs a new one."""
@@ -375,7 +350,7 @@ class Agenda:
         inputs = self.plan.input
         if self.gathered:
             inputs, self.gathered = replace(inputs, events=tuple(self.gathered)), []
-        run = self._make(cause, self._time_of(state.tick, inputs.events), now, inputs)
+        run = self._decided.make(cause, self._time_of(state.tick, inputs.events), now, inputs)
         state.clear_hits()
         self._queue(replace(run, tick=self._unique(at)) if self._is_one_clock else run, now)
         return True
@@ -399,7 +374,9 @@ class Agenda:
             return False
         del self.trigger_state.joins[span]
         self.gathered, inputs = join.others, replace(self.plan.input, events=tuple(join.events))
-        self._queue(self._make(cause, self._time_of(join.tick, join.events), now, inputs), now)
+        self._queue(
+            self._decided.make(cause, self._time_of(join.tick, join.events), now, inputs), now
+        )
         return True
 
     def _tend_joins(self, now: int) -> None:
@@ -407,7 +384,7 @@ class Agenda:
         plan, state = self.plan, self.trigger_state
         if not (plan and plan.joins_events):
             return
-        usual = "day" if self._lineage.origin(self.rule).is_daily else "any"
+        usual = "day" if self.origin.is_daily else "any"
         if (match := (match_of(plan.trigger) or usual).replace("any", "")) != state.match:
             if state.joins:
                 self._drop_hits("the rules before it were changed before its trigger was met", now)
@@ -426,7 +403,7 @@ class Agenda:
             tick, hits, events, self.gathered = self._joins.find(span, self.gathered, now)
             del state.joins[span]
             reason = f"{waited}, {span} lacked: {missing(self._leaves, hits)}"
-            run = self._make("event", self._time_of(tick, events), now, RunInput())
+            run = self._decided.make("event", self._time_of(tick, events), now, RunInput())
             self._pass_over(run, RunStatus.DROPPED, reason, now)
 
     def _drop_hits(self, reason: str, now: int) -> None:
@@ -437,7 +414,9 @@ class Agenda:
         time = RunTime.at(state.tick or now)
         if self.gathered and not state.tick:
             time = time_of_events(self.gathered)
-        self._pass_over(self._make("event", time, now, RunInput()), RunStatus.DROPPED, reason, now)
+        self._pass_over(
+            self._decided.make("event", time, now, RunInput()), RunStatus.DROPPED, reason, now
+        )
         hits = [hits * (at in state.counting) for at, hits in enumerate(state.hits)]
         state.clear_hits()
         state.hits, state.joins, state.match = hits, {}, ""
@@ -464,42 +443,22 @@ class Agenda:
     def _is_one_clock(self) -> bool:
         return self.plan is not None and isinstance(self.plan.trigger, Timetable)
 
-    def _make(self, cause: str, time: RunTime, now: int, inputs: RunInput, run_id: str = "") -> Run:
-        run = Run(
-            run_id or self._new_id(),
-            self.rule,
-            cause,
-            time.logical,
-            RunStatus.WAITING,
-            now,
-            input=inputs,
-            period=(time.start, time.end),
-            timezone=time.zone,
-        )
-        self._decisions.made[run.id] = run
-        return run
-
-    def _record(self, run: Run) -> Run:
-        decisions = self._decisions
-        (decisions.made if run.id in decisions.made else decisions.changed)[run.id] = run
-        return run
-
     def _queue(self, run: Run, now: int) -> None:
         if len(self.waiting) >= MOST_WAITING:
             self._pass_over(run, RunStatus.SKIPPED, f"{MOST_WAITING:,} runs were waiting", now)
         else:
             reason = "it is behind runs that fired earlier" if self.waiting else ""
-            self.waiting.append(self._record(replace(run, reason=reason)))
+            self.waiting.append(self._decided.record(replace(run, reason=reason)))
 
     def _launch(self, run: Run, now: int) -> None:
         self.trigger_state.last_launch = now
-        self._record(replace(run, status=RunStatus.RUNNING, started_at=now, reason=""))
+        self._decided.record(replace(run, status=RunStatus.RUNNING, started_at=now, reason=""))
 
     def _skip(
         self, first: int, last: int | None, reason: str, now: int, *, unique: bool = True
     ) -> None:
         """Record a stretch of skipped ticks as one run, since there may be millions."""
-        run = self._make("tick", RunTime.at(first), now, RunInput())
+        run = self._decided.make("tick", RunTime.at(first), now, RunInput())
         if last is not None and last > first:
             run = replace(run, through=last)
             reason += f": this tick and all until {to_datetime(last):%Y-%m-%d %H:%M:%S} UTC"
@@ -507,7 +466,7 @@ class Agenda:
         self._pass_over(replace(run, tick=tick), RunStatus.SKIPPED, reason, now)
 
     def _pass_over(self, run: Run, status: RunStatus, reason: str, now: int) -> None:
-        self._record(
+        self._decided.record(
             replace(
                 run, status=status, reason=reason, open=False, finished_at=now, input=RunInput()
             )
@@ -529,7 +488,7 @@ class Agenda:
             later = replace(later, input=inputs)
             if self.plan and not self._clocks and later.cause == "event":
                 later = later.dated(self._time_of(None, inputs.events))
-            self.waiting[0] = self._record(later)
+            self.waiting[0] = self._decided.record(later)
         else:
             self.gathered = partitions + self.gathered
 

@@ -17,6 +17,14 @@ class Origin(NamedTuple):
     """The nearest clock."""
     anchor: int = 0
     """The moment from which that clock's periods are counted."""
+    is_only_source: bool = False
+    """Whether every run goes back to that clock, and none to messages or an outside program."""
+
+    def may_fire_between(self, after: int, until: int) -> bool:
+        if not (self.clock and self.is_only_source):
+            return True
+        tick = self.clock.next_after(after, self.anchor)
+        return tick is not None and tick <= until
 
 
 class Lineage:
@@ -41,11 +49,12 @@ class Lineage:
     def _trace(self, key: str) -> Origin:
         # With each rule goes whether its pace matters: none does behind a wait for whole days.
         queue, clocks, is_daily = [(key, True)], [], True
-        seen = set(queue)
+        seen, has_other_source = set(queue), False
         for at, matters in queue:
             stored, trigger = self._rules[at]
             if trigger is None:
                 is_daily &= not matters
+                has_other_source = True
                 continue
             is_daily &= not (matters and at != key and _has_rival_clocks(trigger))
             members = joined(trigger) if at == key else leaves(trigger)
@@ -59,9 +68,11 @@ class Lineage:
                 passes_on = counts and not (isinstance(leaf, Partitions) and leaf.complete == "day")
                 sources = {(source, passes_on) for source in self._sources(leaf.subject)}
                 is_daily &= not passes_on or (bool(sources) and leaf.count == 1)
+                has_other_source |= not sources
                 queue += sorted(sources - seen)
                 seen |= sources
-        return Origin(is_daily, *clocks[0]) if clocks else Origin(is_daily)
+        is_only_source = len(clocks) == 1 and not has_other_source
+        return Origin(is_daily, *clocks[0], is_only_source) if clocks else Origin(is_daily)
 
     def _sources(self, wanted: Subject) -> list[str]:
         if self._speakers is None:

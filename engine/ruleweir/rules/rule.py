@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, WithJsonSchema
 from pydantic_core import InitErrorDetails
 
-from ruleweir.core.agenda import SchedulePlan
+from ruleweir.core.schedule_plan import SchedulePlan
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import leaves
 from ruleweir.language.expressions import Expression, path_expression

@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 from pydantic_core import InitErrorDetails
 
-from ruleweir.core.agenda import MOST_WAITING, SchedulePlan
+from ruleweir.core.agenda import MOST_WAITING
 from ruleweir.core.deadlines import Deadline
 from ruleweir.core.policies import Policy
+from ruleweir.core.schedule_plan import SchedulePlan
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import Absence, Trigger, leaves
 from ruleweir.core.windows import WindowPolicy

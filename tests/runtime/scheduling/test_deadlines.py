@@ -48,6 +48,18 @@ async def test_an_upstream_that_never_ran_sends_one_mail_and_one_that_ran_sends_
     await sim.expect("3600 LATE", "86400 COMPLETED", "0 COMPLETED", "176400 LATE")
 
 
+async def test_a_chain_that_starts_on_some_days_owes_no_run_on_the_others(sim, probe):
+    probe.mode("hang")
+    await sim.apply({"trigger": "cron", "cron": "30 12 * * TUE"}, probe.action(), name="upstream")
+    await sim.apply(AFTER_UPSTREAM | {"deadline": "13:00"}, LOG)
+    await sim.apply(AFTER_UPSTREAM | {"program": "outside", "deadline": "13:00"}, LOG, name="o")
+    await sim.at(HOUR)
+    await sim.expect("3600 LATE", name="o")
+    await sim.at(DAY + HOUR)
+    await sim.expect("90000 LATE")
+    probe.mode("")
+
+
 async def test_a_run_that_is_still_going_is_late_and_may_yet_complete(sim, probe):
     probe.mode("hang")
     await sim.apply({"trigger": "every", "every": 60, "deadline": "20s"}, probe.action())

@@ -89,7 +89,11 @@ class DeadlineWatch:
         services, state = self._services, self._agenda.trigger_state
         due = deadline.latest(self._checked, state.hears_from, now, state.anchor)
         has_ended = deadline.after_tick and state.next_ticks == [None]
-        if due and not (has_ended and due.time.logical > state.last_tick):
+        # A chain that starts on weekdays owes no run at the weekend.
+        is_owed = due and (
+            deadline.after_tick or self._agenda.origin.may_fire_between(due.time.start, due.at)
+        )
+        if due and is_owed and not (has_ended and due.time.logical > state.last_tick):
             completed = self._completed_since(due.time.start)
             if await services.in_worker(deadline.is_met, due, completed, state.anchor):
                 services.notices.clear(self._agenda.rule, "late")

@@ -97,7 +97,7 @@ class Schedule:
 
     def _time_asked(self, written: str | None, rule: Rule, now: int) -> RunTime:
         """The time of a run that is triggered by hand, by the clock that its rule goes back to."""
-        _, clock, anchor = self._services.lineage.origin(self.agenda.rule)
+        _, clock, anchor, _ = self._services.lineage.origin(self.agenda.rule)
         zone = rule.plan.zone if rule.plan else ""
         if rule.plan and clock in leaves(rule.plan.trigger):
             anchor = self.agenda.trigger_state.anchor
