@@ -65,7 +65,7 @@ def objects():
 def test_the_alerts_fire_when_they_should_and_each_is_tested_and_documented():
     run("promtool", "check", "rules", "alerts.yaml", cwd=DEPLOY / "prometheus")
     run("promtool", "test", "rules", "alerts.test.yaml", cwd=DEPLOY / "prometheus")
-    for path in (DEPLOY / "prometheus" / "alerts.test.yaml", DEPLOY.parent / "docs/deploying.md"):
+    for path in (DEPLOY / "prometheus" / "alerts.test.yaml", DEPLOY.parent / "docs/monitoring.md"):
         named = set(re.findall(r"Ruleweir[A-Z]\w+", path.read_text()))
         assert named == {alert["alert"] for alert in alerts()}
 
