@@ -6,9 +6,11 @@ from itertools import chain
 from typing import Annotated, Literal
 
 from ruleweir.action import Batch, Context, Prepared
+from ruleweir.action.contents import Contents
 from ruleweir.language.fields import choice
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.storage.action import FileWritingAction
+from ruleweir_actions.storage.listing import detailed, listed, newest_first
 from ruleweir_actions.storage.settings import FileSettings
 
 
@@ -42,3 +44,8 @@ class FileAction(FileWritingAction[JsonLinesSettings]):
             drafts.append(draft := self.write_draft(context, chain([first], rest)))
             draft.rows = len(batch) - len(rejected)
         return Prepared(self.plan(context, drafts), rejected)
+
+    def contents(self, context: Context, count: int) -> Contents:
+        found = [one for one in self.files.entries() if one.name.endswith((".jsonl", ".jsonl.gz"))]
+        latest = [detailed(self.files, one) for one in newest_first(found, context.rule)[:count]]
+        return Contents(self.location.url(), list(map(listed, found)), latest)

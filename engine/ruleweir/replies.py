@@ -9,6 +9,7 @@ T = TypeVar("T")
 Dialect = Literal["hive", "spark", "trino", "duckdb"]
 Role = Literal["admin", "read", "report"]
 RuleKind = Literal["window", "trigger"]
+EdgeKind = Literal["writes", "partition", "status", "tick"]
 
 
 class Page(Struct, Generic[T]):
@@ -172,6 +173,12 @@ class RuleSummary(Struct, frozen=True):
     """How many messages lately waited at the broker. Only the API knows, from its second call."""
     key: str = ""
     """Its identity, which a rename does not change."""
+    has_ended: bool = False
+    """Whether it is running, but past its last tick, as after `endAt` or `maxRuns`."""
+    can_resume: bool = False
+    """False if it is not paused, or if its definition asks for the pause."""
+    can_delete: bool = False
+    """False while a file defines it, or while it has a run, pending messages or dead letters."""
 
 
 class RuleDetail(Struct, frozen=True):
@@ -312,6 +319,45 @@ class ColumnView(Struct, frozen=True):
     partition: bool
 
 
+class DatasetView(Struct, frozen=True):
+    """One of the datasets that a rule writes."""
+
+    id: str
+    """What to pass as `dataset`: its name or, if another has that too, such as `actions[1]`."""
+    name: str
+    action: str
+    has_schema: bool
+    """Whether its columns, rows and table definition can be asked for."""
+
+
+class FileView(Struct, frozen=True):
+    name: str
+    size: int
+    rows: int | None
+    written_at: str | None
+
+
+class PartitionView(Struct, frozen=True):
+    name: str
+    files: int
+    size: int
+
+
+class ContentsView(Struct, frozen=True):
+    """What a dataset holds now. The totals include what others wrote to the same place."""
+
+    location: str
+    files: int
+    size: int
+    partitions: int
+    latest_files: list[FileView]
+    """The rule's own newest files, newest first."""
+    latest_partitions: list[PartitionView]
+    """The partitions whose names sort last, in descending order."""
+    rescued: dict[str, int]
+    """How many values `latest_files` hold in `_rescued`, for the 20 commonest JSON Pointers."""
+
+
 class NodeView(Struct, frozen=True):
     id: str
     host: str
@@ -328,6 +374,15 @@ class NextDue(Struct, frozen=True):
     at: str
 
 
+class SharedProblem(Struct, frozen=True):
+    """A problem that several rules have, such as an outage of the broker."""
+
+    problem: str
+    count: int
+    rules: list[str]
+    """The names of the first five."""
+
+
 class Overview(Struct, frozen=True):
     time: str
     """The store's time."""
@@ -335,28 +390,39 @@ class Overview(Struct, frozen=True):
     rules: dict[str, int]
     """How many rules have each status."""
     troubled: list[RuleSummary]
-    """Up to 20 rules that have a problem."""
+    """Up to 20 rules that have a problem. Those whose problem is their own come first."""
     refused_files: dict[str, str]
     nodes: list[NodeView]
     notices: list[NoticeView] = []
     """The notices about the whole engine."""
     noticed: list[RuleStatus] = []
     """Up to 20 rules that have a notice."""
+    troubled_count: int = 0
+    shared_problems: list[SharedProblem] = []
+    """The 20 commonest, among the rules that have no parked messages."""
+    ended: int = 0
+    """How many of the running rules are past their last tick."""
 
 
 class Vertex(Struct, frozen=True):
-    """A rule, a dataset, or an outside program that sends reports."""
+    """A rule, a dataset, an outside program, any program, or a clock in a combined trigger."""
 
     id: str
-    kind: Literal["rule", "dataset", "program"]
+    kind: Literal["rule", "dataset", "program", "any", "clock"]
     name: str
     status: str = ""
+    is_failing: bool = False
 
 
 class Edge(Struct, frozen=True):
     source: str
     target: str
-    kind: Literal["writes", "partition", "status"]
+    kind: EdgeKind
+    on: str = ""
+    """What the target waits for, in words, such as "FAILED or KILLED" or "a complete day"."""
+    joins: tuple[str, ...] = ()
+    """The combined triggers around it, outermost first. Each is "all" or "any", a colon, and
+    its place in the one before it, as in "any:1"."""
 
 
 class Graph(Struct, frozen=True):

@@ -21,6 +21,7 @@ from ruleweir.action import (
     Prepared,
     Result,
 )
+from ruleweir.action.contents import Contents
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -242,7 +243,12 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
     def peek(self, context: Context, count: int) -> list[dict[str, Any]]:
         from ruleweir_actions.parquet import describing
 
-        return describing.newest_rows(self.files, count, self.settings.partition_by)
+        return describing.newest_rows(self.files, context, count, self.settings.partition_by)
+
+    def contents(self, context: Context, count: int) -> Contents:
+        from ruleweir_actions.parquet import describing
+
+        return describing.contents(self.files, context, count, self.location.url())
 
     def _write(self, context: Context, directory: str, tables: Any) -> list[Draft]:
         from ruleweir.records.schema.rescued import RescuedCounts

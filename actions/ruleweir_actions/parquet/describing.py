@@ -1,21 +1,34 @@
-"""A dataset for people: its columns and its newest rows."""
+"""A dataset for people: its columns, its files and its newest rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from ruleweir.action import ColumnInfo, NeedsAttention
+from ruleweir.action import ColumnInfo, Context, NeedsAttention
+from ruleweir.action.contents import Contents
 from ruleweir.records.partitioning.names import values_in
 from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
 from ruleweir.records.schema.columns import RESCUED, UNWRITTEN, Column
-from ruleweir_actions.parquet.stored_files import batches, data_files, open_parquet, visible
-from ruleweir_actions.storage.filesystem import FileSystem
+from ruleweir.records.schema.rescued import rescued_values
+from ruleweir_actions.parquet.stored_files import (
+    batches,
+    data_files,
+    mark_of,
+    open_parquet,
+    visible,
+)
+from ruleweir_actions.storage.filesystem import Entry, FileSystem
+from ruleweir_actions.storage.listing import detailed, listed, newest_first
 
 _MOST_BYTES = 128 * 2**20
+_MOST_PASSED_OVER = 1000
 _TEXT = Column("string")
 _PATH_VALUES = {
     "long": r"-?(0|[1-9][0-9]{0,17})",
@@ -55,11 +68,45 @@ def table_columns(
     return in_files | {RESCUED: _TEXT}, in_path
 
 
-def newest_rows(files: FileSystem, count: int, parts: Sequence[Part]) -> list[dict[str, Any]]:
-    """The last rows of the files whose names sort last, oldest first."""
+def contents(files: FileSystem, context: Context, count: int, location: str) -> Contents:
+    entries, latest, rescued = list(data_files(files)), [], Counter[str]()
+    for entry, file in islice(_newest_files(files, entries, context), count):
+        latest.append(detailed(files, entry, file.metadata.num_rows))
+        if RESCUED in file.schema_arrow.names:
+            rescued += rescued_counts(file.iter_batches(columns=[RESCUED], use_threads=False))
+    return Contents(location, list(map(listed, entries)), latest, rescued)
+
+
+def rescued_counts(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counter[str]:
+    """Count the values in these tables' `_rescued` column, by JSON Pointer."""
+    counts = Counter[str]()
+    for table in tables:
+        for pointer, _, rows in rescued_values(table[RESCUED]):
+            counts[pointer] += rows
+    return counts
+
+
+def _newest_files(
+    files: FileSystem, entries: Iterable[Entry], context: Context
+) -> Iterator[tuple[Entry, pq.ParquetFile]]:
+    """Open the files, newest first, leaving out those that another rule wrote."""
+    passed_over = 0
+    for entry in newest_first(entries, context.rule):
+        if not (file := open_parquet(files, entry)):
+            continue
+        if (mark := mark_of(file)) is None or mark.rule == context.rule_key:
+            yield entry, file
+        elif (passed_over := passed_over + 1) == _MOST_PASSED_OVER:
+            return
+
+
+def newest_rows(
+    files: FileSystem, context: Context, count: int, parts: Sequence[Part]
+) -> list[dict[str, Any]]:
+    """The last rows of the rule's newest files, oldest first."""
     written = {name.lower(): name for part in parts for name in part.names}
     found, cells, size = [], 0, 0
-    for place, batch, in_path in _last_batches(files, count, written):
+    for place, batch, in_path in _last_batches(files, context, count, written):
         cells, size = cells + sum(map(_cells, batch.columns)), size + batch.nbytes
         if cells > MOST_IN_A_TABLE or size > _MOST_BYTES:
             raise NeedsAttention(
@@ -71,17 +118,13 @@ def newest_rows(files: FileSystem, count: int, parts: Sequence[Part]) -> list[di
 
 
 def _last_batches(
-    files: FileSystem, count: int, written: dict[str, str]
+    files: FileSystem, context: Context, count: int, written: dict[str, str]
 ) -> Iterator[tuple[int, pa.RecordBatch, dict[str, str | None]]]:
     """Batches of rows, each with its place among them and the values that its path holds."""
-    for entry in sorted(
-        data_files(files), key=lambda e: (e.name.rpartition("/")[2], e.name), reverse=True
-    ):
+    for entry, file in _newest_files(files, data_files(files), context):
         values = values_in(entry.name.rpartition("/")[0])
         in_path = {written.get(name, name): value for name, value in values.items()}
-        file = open_parquet(files, entry)
-        for group in reversed(range(file.num_row_groups if file else 0)):
-            assert file
+        for group in reversed(range(file.num_row_groups)):
             place = count = count - file.metadata.row_group(group).num_rows
             for batch in batches(file, group):
                 if place + len(batch) > 0:

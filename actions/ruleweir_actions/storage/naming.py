@@ -41,14 +41,14 @@ def render(
 ) -> str:
     """Each value of `moved`, which is added to `{epoc}`, gives another name for any template."""
     epoc = times["epoc"] + moved
-    name = template.render(times | {"epoc": epoc, "rule": rule, "run": run}, _in_name)
+    name = template.render(times | {"epoc": epoc, "rule": rule, "run": run}, in_name)
     if extension and name.lower().endswith(extension):
         name = name[: -len(extension)]
     has_epoc = any(one.text == "epoc" for one in template.placeholders)
     return name + ("" if has_epoc else f"_{epoc}") + suffix + extension
 
 
-def _in_name(value: Any, before: str) -> str:
+def in_name(value: Any, before: str = "") -> str:
     """A rule's name is any text, so only what is harmless in a path is taken from it."""
     word = re.sub(r"[^\w-]+", "_", as_text(value)).strip("_")
     return word.encode()[:_LONGEST_VALUE].decode(errors="ignore") or "rule"

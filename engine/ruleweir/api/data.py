@@ -8,7 +8,17 @@ from pydantic import Field
 from ruleweir.api.router import LARGEST_ID, Limit, Name, Router, Wait
 from ruleweir.api.runs import PATIENCE, carried_out
 from ruleweir.app import Engine
-from ruleweir.replies import ColumnView, Dialect, LetterCount, LetterView, Page, Receipt, Tail
+from ruleweir.replies import (
+    ColumnView,
+    ContentsView,
+    DatasetView,
+    Dialect,
+    LetterCount,
+    LetterView,
+    Page,
+    Receipt,
+    Tail,
+)
 
 Ids = Annotated[
     tuple[Annotated[int, Field(ge=1, le=LARGEST_ID)], ...], Query(alias="id", max_length=1000)
@@ -63,6 +73,15 @@ def add_letters(route: Router, engine: Engine) -> None:
 
 def add_datasets(route: Router, engine: Engine) -> None:
     service = engine.service
+
+    @route("GET", "/rules/{name}/datasets", "read")
+    def list_datasets(name: Name) -> list[DatasetView]:
+        return service.datasets(name)
+
+    @route("GET", "/rules/{name}/contents", "read")
+    def get_contents(name: Name, dataset: str = "") -> ContentsView:
+        """The files and partitions that a dataset holds now. It lists all of the dataset."""
+        return service.contents(name, dataset=dataset)
 
     @route("GET", "/rules/{name}/columns", "read")
     def list_columns(name: Name, dataset: str = "") -> list[ColumnView]:

@@ -75,7 +75,10 @@ def add_rules(
         cursor: str = "",
         limit: Limit = 50,
     ) -> Page[RuleSummary]:
-        """In the order of their names. `search` looks in the whole definition."""
+        """In the order of their names. `search` looks in their values and timing.
+
+        Besides a status, `status` may be "Failing" or "Ended".
+        """
         page = service.rules(status=status, search=search, kind=kind, cursor=cursor, limit=limit)
         return Page(list(map(backlog.added_to, page.items)), page.next_cursor)
 

@@ -20,7 +20,7 @@ from ruleweir.app import Engine
 from ruleweir.errors import RuleweirError
 from ruleweir.replies import Dismissed, Graph, NodeView, Overview, Role, TokenView
 from ruleweir.service import Service
-from ruleweir.service.tokens import Grant
+from ruleweir.service.tokens import Grant, digest
 
 Report = Annotated[dict[str, Any], Meta(description='It has the "kind" status or partition.')]
 _POLL_SECONDS = 0.2
@@ -102,6 +102,11 @@ def add_system(
     def create_ticket(grant: Grant) -> str:
         """For one visit to /console/sign-in?ticket=…, within two minutes."""
         return service.issue_ticket(grant)
+
+    @route("DELETE", "/session", "read")
+    def end_session(request: Request) -> None:
+        """Sign out the browser that asks."""
+        service.end_session(digest(request.headers["authorization"].partition(" ")[2].strip()))
 
 
 async def _events(

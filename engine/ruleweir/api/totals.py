@@ -28,6 +28,8 @@ class Totals(Struct, frozen=True):
     """Waiting at the broker. None until a queue has been counted."""
     uncounted: int = 0
     """The rules that `queued` does not cover yet."""
+    has_dead_letters: bool = False
+    """Whether any are stored now. `dead_letters` also counts those that were purged."""
 
 
 class TotalsCache:
@@ -64,7 +66,7 @@ class TotalsCache:
     def _add_up(self) -> Totals:
         service, keys = self._service, list(self._versions)
         now, parts = service.clock(), range(0, len(keys), _RULES_AT_ONCE)
-        snapshots = (service.store.snapshots(*keys[at : at + _RULES_AT_ONCE]) for at in parts)
+        snapshots = [service.store.snapshots(*keys[at : at + _RULES_AT_ONCE]) for at in parts]
         statuses = [one for some in snapshots for one in service.statuses_of(some)]
         return Totals(
             time=to_iso(now),
@@ -73,4 +75,5 @@ class TotalsCache:
             pending=sum(one.pending for one in statuses),
             parked=sum(one.parked for one in statuses),
             dead_letters=sum(one.dead_letters for one in statuses),
+            has_dead_letters=any(one.counters.dead_bytes for some in snapshots for one in some),
         )

@@ -16,6 +16,8 @@ from ruleweir.replies import (
     BackfillProgress,
     Checked,
     ColumnView,
+    ContentsView,
+    DatasetView,
     Deleted,
     Dialect,
     Dismissed,
@@ -370,6 +372,14 @@ class Operations:
         return ask(int, "DELETE", "rules", name, "dead-letters", run=run, id=list(ids), last=last)
 
     # Datasets
+
+    @Operation
+    def datasets(self, name: str) -> Steps[list[DatasetView]]:
+        return ask(list[DatasetView], "GET", "rules", name, "datasets")
+
+    @Operation
+    def contents(self, name: str, *, dataset: str = "") -> Steps[ContentsView]:
+        return ask(ContentsView, "GET", "rules", name, "contents", dataset=dataset)
 
     @Operation
     def columns(self, name: str, *, dataset: str = "") -> Steps[list[ColumnView]]:

@@ -1,35 +1,46 @@
 """The whole at a glance: nodes, what is due, what is in trouble, and what triggers what."""
 
-from collections import Counter, defaultdict
-from typing import Literal
+from collections import Counter
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
 
 from ruleweir.errors import NotFound, Refused
-from ruleweir.model import Lifecycle, Node, StoredRule, Subject, Worker, to_iso
-from ruleweir.replies import Edge, Graph, NextDue, NodeView, Overview, Vertex
+from ruleweir.model import Lifecycle, Node, Worker, to_iso
+from ruleweir.replies import Graph, NextDue, NodeView, Overview
 from ruleweir.service.rules import RuleService
 
-_MOST_TROUBLED = 20
+if TYPE_CHECKING:
+    from ruleweir.core.triggers import Trigger
+
+_MOST_SHOWN = 20
 
 
 class OverviewService(RuleService):
-    _graph: tuple[int, Graph] | None = None
+    _graph: tuple[int, Graph, "dict[tuple[str, int, int], Trigger]"] | None = None
+    """The graph at one revision of the rules, and the triggers by each rule's key and last edit."""
 
     def overview(self) -> Overview:
-        store, nodes, due = self.store, self.nodes(), self.store.next_due()
-        keys = store.troubled_rules(5 * _MOST_TROUBLED)
-        if absent := [node.id for node in nodes if node.state in ("lost", "stopped")]:
-            keys += store.rules_spooled_on(absent)[: 5 * _MOST_TROUBLED]
+        store, survey, due = self.store, self.survey(), self.store.next_due()
+        shared = survey.shared_problems()[:_MOST_SHOWN]
+        texts, failing = {one.problem for one in shared}, survey.failing
+        keys = sorted(failing, key=lambda k: failing[k].problem in texts and not failing[k].parked)
+        keys = keys[:_MOST_SHOWN]
         summaries = self.summaries(store.snapshots(*keys)) if keys else []
-        noticed = store.rules_with_notices(_MOST_TROUBLED)
+        summaries.sort(key=lambda one: keys.index(one.key))
+        noticed = store.rules_with_notices(_MOST_SHOWN)
         return Overview(
             to_iso(self.clock()),
             NextDue(store.rule_names([due[0]])[due[0]], to_iso(due[1])) if due else None,
             store.count_rules(),
-            [summary for summary in summaries if summary.problem][:_MOST_TROUBLED],
+            [summary for summary in summaries if summary.problem],
             store.file_faults(),
-            nodes,
+            self.nodes(),
             self.engine_notices(),
             self.statuses_of(store.snapshots(*noticed)) if noticed else [],
+            troubled_count=len(failing),
+            shared_problems=shared,
+            ended=len(survey.ended),
         )
 
     def nodes(self) -> list[NodeView]:
@@ -56,10 +67,25 @@ class OverviewService(RuleService):
         self.store.forget_node(node)
 
     def graph(self) -> Graph:
+        graph, failing = self._structure(), {f"rule:{key}" for key in self.failing_keys()}
+        vertices = [replace(one, is_failing=one.id in failing) for one in graph.vertices]
+        return Graph(vertices, graph.edges)
+
+    def _structure(self) -> Graph:
+        from ruleweir.service.graph import graph_of, trigger_of
+
         if self._graph is None or self._graph[0] != self.store.latest()[0]:
-            revision, rules = self.store.rules_since(0)
-            active = [rule for rule in rules if rule.lifecycle is Lifecycle.ACTIVE]
-            self._graph = (revision, _graph(sorted(active, key=lambda rule: rule.key)))
+            revision, every = self.store.rules_since(0)
+            rules = sorted((one for one in every if one.status != "Deleted"), key=lambda r: r.key)
+            known = self._graph[2] if self._graph else {}
+            triggers = {
+                edit: known.get(edit) or trigger_of(rule)
+                for rule in rules
+                if rule.hears and rule.lifecycle is Lifecycle.ACTIVE
+                for edit in [(rule.key, rule.version, rule.changed_at)]
+            }
+            by_key = {key: trigger for (key, *_), trigger in triggers.items()}
+            self._graph = (revision, graph_of(rules, by_key), triggers)
         return self._graph[1]
 
 
@@ -67,41 +93,3 @@ def _state(node: Node, living: list[Worker]) -> Literal["running", "draining", "
     if own := [worker for worker in living if worker.node == node.id]:
         return "draining" if any(worker.status.draining for worker in own) else "running"
     return "stopped" if node.stopped else "lost"
-
-
-def _graph(rules: list[StoredRule]) -> Graph:
-    vertices: dict[Vertex, None] = {}
-    edges: dict[Edge, None] = {}
-    speakers = defaultdict(list)
-
-    def link(
-        source: Vertex, target: Vertex, kind: Literal["writes", "partition", "status"]
-    ) -> None:
-        vertices.update({source: None, target: None})
-        edges[Edge(source.id, target.id, kind)] = None
-
-    for rule in rules:
-        for said in rule.says:
-            speakers[said.topic].append((rule, said))
-            if said.kind == "partition":
-                link(_rule_vertex(rule), _vertex(said), "writes")
-    for rule in rules:
-        for wanted in rule.hears:
-            heard = [(one, said) for one, said in speakers[wanted.topic] if wanted.covers(said)]
-            if wanted.kind == "partition":
-                for said in [said for _, said in heard] or [wanted]:
-                    link(_vertex(said), _rule_vertex(rule), "partition")
-            elif wanted.kind == "status":
-                for source in [_rule_vertex(one) for one, _ in heard] or [_vertex(wanted)]:
-                    link(source, _rule_vertex(rule), "status")
-    return Graph(list(vertices), list(edges))
-
-
-def _rule_vertex(rule: StoredRule) -> Vertex:
-    return Vertex(f"rule:{rule.key}", "rule", rule.name, rule.status)
-
-
-def _vertex(subject: Subject) -> Vertex:
-    kind: Literal["dataset", "program"] = "dataset" if subject.kind == "partition" else "program"
-    name = "/".join(filter(None, (subject.namespace.casefold(), subject.name)))
-    return Vertex(f"{kind}:{name}", kind, name)

@@ -1,8 +1,10 @@
 """Rules: listing, pausing and retiring them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from ruleweir.adapters.store.connection import portions
 from ruleweir.adapters.store.rules import RuleSnapshot, ShardSnapshot
 from ruleweir.errors import Refused
 from ruleweir.language.secrets import mask_definition
@@ -18,13 +20,14 @@ from ruleweir.replies import (
     WindowView,
 )
 from ruleweir.service.base import page_size
+from ruleweir.service.health import HealthService
 from ruleweir.service.run_views import iso, run_view
-from ruleweir.service.status import StatusService
 
 STATUSES = ("Running", "Paused", "Stopped", "Created", "Removed", "Archived")
+_CONDITIONS = ("Failing", "Ended")
 
 
-class RuleService(StatusService):
+class RuleService(HealthService):
     def rules(
         self,
         *,
@@ -34,16 +37,25 @@ class RuleService(StatusService):
         cursor: str = "",
         limit: int = 50,
     ) -> Page[RuleSummary]:
-        """List rules in the order of their names. `search` looks in the whole definition."""
-        if status and status.title() not in STATUSES:
-            raise Refused(f'"{status}" is not a status. Use one of: {", ".join(STATUSES)}.')
-        found = self.store.snapshots(
-            status=status.title(),
+        """List rules in the order of their names. `search` looks in their values and timing.
+
+        Besides a status, `status` may be "Failing" or "Ended".
+        """
+        wanted, known = status.title(), (*STATUSES, *_CONDITIONS)
+        if wanted and wanted not in known:
+            raise Refused(f'"{status}" is not a status. Use one of: {", ".join(known)}.')
+        read = partial(
+            self.store.snapshots,
             kind=kind,
-            containing=search,
+            containing=search.strip(),
             after=cursor,
             limit=page_size(limit) + 1,
         )
+        if wanted in _CONDITIONS:
+            keys = self.failing_keys() if wanted == "Failing" else self.survey().ended
+            found = [one for some in portions(keys) for one in read(*some)]
+        else:
+            found = read(status=wanted)
         cursor_after = found[limit - 1].rule.name_key if found[limit:] else None
         return Page(self.summaries(found[:limit]), cursor_after)
 
@@ -92,8 +104,7 @@ class RuleService(StatusService):
 
         snapshot = self._retirable(name)
         rule = snapshot.rule
-        going = any(run.status is not RunStatus.WAITING for run in snapshot.open_runs)
-        if going or self.statuses_of([snapshot])[0].pending:
+        if _is_at_work(snapshot, self.statuses_of([snapshot])[0]):
             raise Refused(
                 f'"{rule.name}" still has a run or pending messages. Archive it, and delete it '
                 "once they are done."
@@ -120,9 +131,9 @@ class RuleService(StatusService):
 
 
 def _summary(snapshot: RuleSnapshot, status: RuleStatus) -> RuleSummary:
-    rule, state, last = snapshot.rule, snapshot.trigger_state, snapshot.last_run
-    planned = (state.version, state.running_since) == (rule.version, rule.running_since)
-    ticks = [tick for tick in state.next_ticks if tick and planned and rule.status == "Running"]
+    rule, last = snapshot.rule, snapshot.last_run
+    ticks = [tick for tick in snapshot.next_ticks if tick]
+    has_letters = snapshot.counters.dead_bytes > 0
     return RuleSummary(
         name=rule.name,
         status=rule.status,
@@ -138,9 +149,17 @@ def _summary(snapshot: RuleSnapshot, status: RuleStatus) -> RuleSummary:
         problem=status.problem,
         books=status,
         window=_window(snapshot.shards) if rule.has_spool else None,
-        has_dead_letters=snapshot.counters.dead_bytes > 0,
+        has_dead_letters=has_letters,
         key=rule.key,
+        has_ended=snapshot.has_ended,
+        can_resume=rule.paused and rule.status == "Paused",
+        can_delete=not (rule.belongs_to_a_file or has_letters or _is_at_work(snapshot, status)),
     )
+
+
+def _is_at_work(snapshot: RuleSnapshot, status: RuleStatus) -> bool:
+    going = any(run.status is not RunStatus.WAITING for run in snapshot.open_runs)
+    return going or status.pending > 0
 
 
 def _window(shards: list[ShardSnapshot]) -> WindowView:

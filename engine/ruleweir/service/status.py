@@ -118,8 +118,10 @@ class StatusService(NoticeService):
             if by_node.get(node)
         )
         troubles = troubles or [run.reason for run in parked[-1:]]
-        if not troubles and rule.lifecycle is Lifecycle.ACTIVE:
-            troubles = [last_failure(snapshot.last_outcome, rule.changed_at)]
+        if rule.lifecycle is Lifecycle.ACTIVE:
+            troubles = troubles or [last_failure(snapshot.last_outcome, rule.changed_at)]
+        elif not (runs or unbatched):
+            troubles = []  # Nothing is left to go wrong, and no later run would clear them.
         held_up = hold_up(runs, snapshot.newest_run, self.clock()) if runs else ""
         problems = [faults.get(rule.source), *troubles, held_up]
         return RuleStatus(

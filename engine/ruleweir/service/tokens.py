@@ -83,6 +83,12 @@ class TokenService(ServiceBase):
             raise Denied("this link has been used, or is too old. Run `ruleweir console` again.")
         return self._issue(replace(grant, ticket_until=None))
 
+    def end_session(self, token_digest: str) -> None:
+        """Revoke one browser's token. The token that signed it in stays as it is."""
+        if self.grant_of(token_digest).expires_at is None:
+            raise Refused("this token is not a browser's. Revoke it with `ruleweir token revoke`.")
+        self.store.remove(_PREFIX + token_digest)
+
     def _grant(self, token_digest: str) -> Grant | None:
         grant = msgspec.convert(self.store.load(_PREFIX + token_digest)[1], Grant | None)
         until = grant and (grant.ticket_until or grant.expires_at)

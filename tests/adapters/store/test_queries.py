@@ -94,7 +94,7 @@ async def test_due_rules_troubled_rules_and_stored_progress_are_found(store):
             trigger_states={"r": ("{}", 30), "a": ("{}", 20), "paused": ("{}", 10)},
         )
     )
-    assert (store.next_due(), sorted(store.troubled_rules(9))) == (("a", 20), ["a", "r"])
+    assert (store.next_due(), sorted(store.troubled_rules())) == (("a", 20), ["a", "r"])
     assert store.rules_spooled_on([store.node]) == ["r"]
     assert store.pending_by_node() == {store.node: 5}
     assert store.stored_progress(["r"]) == {("r", 0): StoredProgress(2, [parked])}

@@ -24,8 +24,9 @@ class NoticeQueries(Queries):
             return _read(connection, rules)
 
     def rules_with_notices(self, limit: int) -> list[str]:
-        """The keys of the rules that have a notice which is not dismissed."""
+        """The keys of the rules, other than retired ones, with a notice that is not dismissed."""
         query = """SELECT DISTINCT rule FROM notices WHERE rule > ? AND dismissed_count IS NULL
+            AND rule NOT IN (SELECT key FROM rules WHERE status IN ('Archived', 'Removed'))
             ORDER BY rule LIMIT ?"""
         with self.database.reading() as connection:
             return connection.column(query, ENGINE, limit)

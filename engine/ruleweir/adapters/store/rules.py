@@ -1,6 +1,5 @@
 """Queries about rules and their progress."""
 
-import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -14,9 +13,9 @@ from ruleweir.adapters.store.connection import Connection, Row, all_of, portions
 from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.nodes import decode_gauge, decode_trigger_state
 from ruleweir.adapters.store.runs import decode_run, open_runs
+from ruleweir.adapters.store.search import search_pattern, searched_text
 from ruleweir.adapters.store.tables import HAS_PROBLEM, HAS_SPOOL, IS_OPEN
 from ruleweir.errors import Unavailable
-from ruleweir.language.secrets import mask_definition
 from ruleweir.model import (
     COUNTERS,
     Counters,
@@ -80,7 +79,10 @@ _TROUBLED = f"""
         AND {_newest("status", "progress.rule", _ENDED)} = 'FAILED'
     UNION SELECT rule FROM runs AS going WHERE {IS_OPEN} AND status || '' = 'RUNNING'
         AND {_newest("status", "going.rule")} IN ('SKIPPED', 'WAITING')
-    LIMIT ?
+"""
+_NOTHING_PLANNED = """
+    SELECT key FROM rules JOIN agendas ON agendas.rule = rules.key
+    WHERE status = 'Running' AND kind = 'trigger' AND next_at IS NULL AND heard IS NULL
 """
 
 
@@ -119,6 +121,19 @@ class RuleSnapshot(NamedTuple):
     """The newest run that started."""
     last_outcome: Run | None
     """The newest run that completed or failed."""
+
+    @property
+    def next_ticks(self) -> list[int | None]:
+        """Each clock's next tick. It is empty unless this version is running and is planned."""
+        rule, state = self.rule, self.trigger_state
+        planned = (state.version, state.running_since) == (rule.version, rule.running_since)
+        return state.next_ticks if planned and rule.status == "Running" else []
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether only clocks fire the rule, and none of them ticks again."""
+        is_past = bool(self.next_ticks) and not any(self.next_ticks)
+        return is_past and not self.rule.hears and not self.open_runs
 
 
 class RuleQueries(Queries):
@@ -220,10 +235,15 @@ class RuleQueries(Queries):
         with self.database.reading() as connection:
             return dict(connection.rows(query))
 
-    def troubled_rules(self, limit: int) -> list[str]:
+    def troubled_rules(self) -> list[str]:
         """The keys of rules that may be in trouble. Their statuses tell whether they are."""
         with self.database.reading() as connection:
-            return connection.column(_TROUBLED, limit)
+            return connection.column(_TROUBLED)
+
+    def rules_with_nothing_planned(self) -> list[str]:
+        """The keys of the running rules that may have ended. Their snapshots tell if they have."""
+        with self.database.reading() as connection:
+            return connection.column(_NOTHING_PLANNED)
 
     def rules_spooled_on(self, nodes: Sequence[str]) -> list[str]:
         query = f"SELECT DISTINCT rule FROM progress WHERE node IN ? AND {HAS_SPOOL}"
@@ -243,11 +263,12 @@ class RuleQueries(Queries):
         """Read these rules, or with no keys all, in name order. Deleted rules are left out."""
         where, values = all_of(
             {
-                "key IN ?" if keys else "name > ?": keys or after,
+                "key IN ?": keys or None,
+                "name > ?": after if after or not keys else None,
                 "name = ?": named and rule_key(named),
                 "status = ?" if status else "status <> ?": status or "Deleted",
                 "kind = ?": kind or None,
-                "words LIKE ? ESCAPE '/'": _pattern(containing) if containing else None,
+                "words LIKE ? ESCAPE '/'": search_pattern(containing) if containing else None,
             }
         )
         query = f"{_SNAPSHOTS} WHERE {where} ORDER BY name"
@@ -293,7 +314,7 @@ def _latest_runs(
 
 
 def _row(rule: StoredRule, revision: int) -> Row:
-    words = encode(mask_definition(rule.definition)).casefold()
+    words = searched_text(rule.definition, rule.timing)
     names = (rule.key, rule.name_key, int(bool(rule.former_names)))
     return *names, revision, rule.status, rule.kind, words, encode(rule)
 
@@ -328,11 +349,6 @@ def _release_names(
             connection.run("DELETE FROM rules WHERE key = ?", key)
             changed[key] = new
     return list(changed.values())
-
-
-def _pattern(text: str) -> str:
-    """Return a LIKE pattern for the rules whose definition contains this text."""
-    return "%" + re.sub("[/%_]", r"/\g<0>", encode(text)[1:-1].casefold()) + "%"
 
 
 def _mark_listeners(connection: Connection, rules: list[StoredRule]) -> None:
