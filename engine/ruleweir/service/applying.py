@@ -123,10 +123,11 @@ class ApplyService(ServiceBase):
             one for one in definitions if has_another_id(holders.get(one.rule.name_key), one)
         ]
         candidates: list[StoredRule] = []
-        if unmatched:
-            # One search is quicker than reading every rule, and many searches are slower.
-            word = unmatched[0].rule.id if len(unmatched) == 1 else "ruleid"
-            candidates = [one.rule for one in self.store.snapshots(containing=word)]
+        # One search is quicker than reading every rule, and many searches are slower.
+        if len(unmatched) == 1:
+            candidates = [one.rule for one in self.store.snapshots(containing=unmatched[0].rule.id)]
+        elif unmatched:
+            candidates = [one for one in self.store.rules_since(0)[1] if one.status != "Deleted"]
         applied = (rule for rule in candidates if not rule.source)
         continued = successions(definitions, applied, holders)
         return keys_for(
