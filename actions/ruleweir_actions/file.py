@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Literal
 
-from ruleweir.action import Batch, Context, Prepared
-from ruleweir.action.contents import Contents
+from ruleweir.action import Batch, Contents, Context, Prepared
 from ruleweir.language.fields import choice
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.storage.action import FileWritingAction

@@ -12,6 +12,7 @@ from ruleweir.action import (
     Batch,
     Bulk,
     ColumnInfo,
+    Contents,
     Context,
     Dataset,
     NeedsAttention,
@@ -21,7 +22,6 @@ from ruleweir.action import (
     Prepared,
     Result,
 )
-from ruleweir.action.contents import Contents
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings

@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ruleweir.action import ColumnInfo, Context, NeedsAttention
-from ruleweir.action.contents import Contents
+from ruleweir.action import ColumnInfo, Contents, Context, NeedsAttention
 from ruleweir.records.partitioning.names import values_in
 from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE

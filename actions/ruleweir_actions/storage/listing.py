@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ruleweir.action.contents import StoredFile
+from ruleweir.action import StoredFile
 from ruleweir_actions.storage.filesystem import Entry, FileSystem
 from ruleweir_actions.storage.naming import in_name
 

@@ -2,6 +2,7 @@
 
 from ruleweir.action.base import Action, ActionSettings, SimpleAction, TwoPhaseAction, whole_input
 from ruleweir.action.batch import Batch, Bodies
+from ruleweir.action.contents import Contents, StoredFile
 from ruleweir.action.context import (
     ColumnInfo,
     Context,
@@ -34,6 +35,7 @@ __all__ = [
     "Cancelled",
     "Chunk",
     "ColumnInfo",
+    "Contents",
     "Context",
     "Dataset",
     "Expired",
@@ -52,6 +54,7 @@ __all__ = [
     "RulePath",
     "SharedState",
     "SimpleAction",
+    "StoredFile",
     "TwoPhaseAction",
     "Unavailable",
     "read_json",
