@@ -1,6 +1,7 @@
 """Dividing rows by a table's partition spec, with its transforms such as day(ts) or bucket(id)."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,8 @@ from pyiceberg.transforms import IdentityTransform, VoidTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import IcebergType, StructType
 
+from ruleweir.records.partitioning.names import values_in
+from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.arrays import column_of
 from ruleweir_actions.tables.format import PartitionValues
 from ruleweir_actions.tables.partitions import typed_value
@@ -21,12 +24,13 @@ from ruleweir_actions.tables.partitions import typed_value
 Place = list[Any]
 """A file's partition as JSON: the id of the spec, and then each value's bytes in hexadecimal."""
 _HELD_BYTES = 64 * 2**20
+_UNITS = ("year", "month", "day", "hour", "minute")
 
 
 class Partitioning:
-    """One partition spec, under one schema."""
+    """One partition spec, under one schema. `timed` is the time in the rule's `partitionBy`."""
 
-    def __init__(self, spec: PartitionSpec, schema: Schema) -> None:
+    def __init__(self, spec: PartitionSpec, schema: Schema, timed: Part | None) -> None:
         self._spec, self._schema = spec, schema
         self._types: list[Any] = [field.field_type for field in spec.partition_type(schema).fields]
         plain = {
@@ -41,6 +45,9 @@ class Partitioning:
         ]
         self.columns = list(filter(None, self._names))
         """The top-level columns by whose plain values it partitions."""
+        self._timed = timed
+        self._time_at = _field_for(timed, spec, schema) if timed else None
+        self.hidden_names = timed.names if timed and self._time_at is not None else ()
 
     def place_of(self, values: Sequence[Any] | Record) -> Place:
         encoded = (
@@ -54,7 +61,7 @@ class Partitioning:
         return Record(*(None if v is None else from_bytes(t, bytes.fromhex(v)) for t, v in pairs))
 
     def values_of(self, record: Record) -> PartitionValues:
-        return {
+        return self._period_of(record) | {
             name: pa.scalar(record[at], schema_to_pyarrow(kind)).cast(pa.string()).as_py()
             for at, (name, kind) in enumerate(zip(self._names, self._types, strict=True))
             if name
@@ -75,6 +82,13 @@ class Partitioning:
         for place, same in groupby(pieces, lambda piece: piece[0]):
             yield place, (rows for _, rows in same)
 
+    def _period_of(self, record: Record) -> PartitionValues:
+        if not self._timed or (at := self._time_at) is None:
+            return {}
+        start = None if record[at] is None else _start(self._spec.fields[at], record[at])
+        found = values_in(self._timed.directory(start))
+        return {name: found[name.lower()] for name in self.hidden_names}
+
     def _divided(self, rows: pa.Table) -> Iterator[tuple[Place, pa.Table]]:
         keys = {str(at): self._key(field, rows) for at, field in enumerate(self._spec.fields)}
         numbered = pa.table(keys | {"row": pa.arange(0, len(rows))})
@@ -91,6 +105,27 @@ class Partitioning:
         if isinstance(source.type, pa.BaseExtensionType):
             source = source.cast(source.type.storage_type)
         return field.transform.pyarrow_transform(self._schema.find_type(field.source_id))(source)
+
+
+def _field_for(timed: Part, spec: PartitionSpec, schema: Schema) -> int | None:
+    """Return which of the spec's fields divides the same time into the part's periods, or finer."""
+    has_column = any(field.name.lower() == timed.names[0].lower() for field in schema.fields)
+    if has_column or timed.timezone not in ("", "UTC"):
+        return None
+    units = _UNITS[_UNITS.index(timed.unit or "minute") :]
+    for at, field in enumerate(spec.fields):
+        if str(field.transform) in units and schema.find_column_name(field.source_id) == timed.time:
+            return at
+    return None
+
+
+def _start(field: PartitionField, number: int) -> datetime:
+    """Return when a period starts. Iceberg counts them from 1970."""
+    epoch, unit = datetime(1970, 1, 1, tzinfo=UTC), str(field.transform)
+    if unit in ("day", "hour"):
+        return epoch + number * timedelta(hours=24 if unit == "day" else 1)
+    years, month = (number, 0) if unit == "year" else divmod(number, 12)
+    return epoch.replace(year=1970 + years, month=month + 1)
 
 
 def _stored(value: pa.Scalar) -> Any:

@@ -15,6 +15,7 @@ from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 
 from ruleweir.action import NeedsAttention, Unavailable
+from ruleweir.records.partitioning.spec import Part
 from ruleweir_actions.iceberg import history
 from ruleweir_actions.iceberg.catalogs import Catalog
 from ruleweir_actions.iceberg.file_io import Storage, location_of
@@ -32,17 +33,18 @@ MADE_BY = "ruleweir.created"
 class Layout:
     """What follows from a table's schema and partition spec, and so lasts through most commits."""
 
-    def __init__(self, metadata: TableMetadata, schema: Schema) -> None:
-        self.iceberg = schema
+    def __init__(self, metadata: TableMetadata, schema: Schema, timed: Part | None) -> None:
+        self.iceberg, self.timed = schema, timed
         self.arrow = to_arrow(schema)
         self.collector = Collector(schema, metadata.properties)
-        self.current = Partitioning(metadata.spec(), schema)
+        self.current = Partitioning(metadata.spec(), schema, timed)
         self._specs = metadata.specs()
         self._partitionings = {metadata.default_spec_id: self.current}
 
     def partitioning(self, spec_id: int) -> Partitioning:
         if spec_id not in self._partitionings:
-            self._partitionings[spec_id] = Partitioning(self._specs[spec_id], self.iceberg)
+            spec = self._specs[spec_id]
+            self._partitionings[spec_id] = Partitioning(spec, self.iceberg, self.timed)
         return self._partitionings[spec_id]
 
 
@@ -59,6 +61,7 @@ class IcebergSnapshot:
         self.is_ours = MADE_BY in metadata.properties
         self.schema = layout.arrow
         self.partition_columns: Sequence[str] = layout.current.columns
+        self.hidden_names: Sequence[str] = layout.current.hidden_names
         self.location = location_of(metadata.location)
         self.storage = io.files_below(self.location)
         wanted = metadata.properties.get("write.data.path", "").rstrip("/")
@@ -100,7 +103,7 @@ class IcebergSnapshot:
                 f"the table at {metadata.location} is partitioned, sorted or keyed by a column "
                 "whose type would have to change. Declare the type that it has."
             ) from None
-        layout = Layout(metadata, evolved)
+        layout = Layout(metadata, evolved, self.layout.timed)
         return IcebergSnapshot(metadata, layout, self._catalog, self._io, self._keep_ms)
 
     def add_columns(self, schema: pa.Schema) -> None:
@@ -169,11 +172,12 @@ class IcebergSnapshot:
         """Its delete files stand for its statistics, so that it differs once it loses rows."""
         file, partitioning = live.file, self.layout.partitioning(live.file.spec_id)
         values = partitioning.values_of(file.partition)
+        current = (*self.partition_columns, *self.hidden_names)
         return DataFile(
             name,
             file.file_size_in_bytes,
             file.record_count,
-            {column: values[column] for column in self.partition_columns if column in values},
+            {key: values[key] for key in current if key in values},
             partitioning.place_of(file.partition),
             sorted(one.file_path for one in live.deletes),
         )

@@ -11,6 +11,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform, UnknownTransform
 
 from ruleweir.action import NeedsAttention
+from ruleweir.records.partitioning.spec import Part
 from ruleweir.records.schema.arrays import column_of
 from ruleweir.records.schema.columns import quoted
 from ruleweir_actions.iceberg import history
@@ -41,6 +42,7 @@ class IcebergFormat:
         self.location = Location.parse(settings.url) if settings.url else None
         self.io = Storage(lambda location: open_filesystem(location, settings))
         self._settings = settings
+        self._timed = next((part for part in settings.partition_by if part.unit), None)
         self._url = url_of(self.location) if self.location else ""
         self._catalog: Catalog
         if catalog := settings.catalog:
@@ -62,7 +64,7 @@ class IcebergFormat:
         if (last := self._latest) and last.metadata is metadata:
             return last
         is_alike = last and _form(last.metadata) == _form(metadata)
-        layout = last.layout if last and is_alike else _checked_layout(metadata)
+        layout = last.layout if last and is_alike else _checked_layout(metadata, self._timed)
         keep_ms = self._settings.keep_history
         latest = self._latest = IcebergSnapshot(metadata, layout, self._catalog, self.io, keep_ms)
         return latest
@@ -122,7 +124,7 @@ def _form(metadata: TableMetadata) -> object:
     return ids, metadata.format_version, len(metadata.partition_specs), asked
 
 
-def _checked_layout(metadata: TableMetadata) -> Layout:
+def _checked_layout(metadata: TableMetadata, timed: Part | None) -> Layout:
     features = [
         f'the unknown transform of the partition field "{field.name}"'
         for field in metadata.spec().fields
@@ -133,7 +135,7 @@ def _checked_layout(metadata: TableMetadata) -> Layout:
     if "encryption.key-id" in metadata.properties:
         features.append("encryption")
     if not features:
-        layout = Layout(metadata, metadata.schema())
+        layout = Layout(metadata, metadata.schema(), timed)
         features = [
             f'the required column "{field.name}" of the type {field.field_type}'
             for field, arrow in zip(layout.iceberg.fields, layout.arrow, strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -106,6 +106,14 @@ class Snapshot(Protocol):
         It must be `Conflict` if, since this snapshot, the schema or one of the commit's marks has
         changed or a file to remove has gone. With `retypes`, any change at all is a conflict.
         """
+
+
+@runtime_checkable
+class HiddenPartitions(Protocol):
+    """A snapshot of a table that can be partitioned by the period of a time, with no column."""
+
+    hidden_names: Sequence[str]
+    """The names of the rule's time part, if that is how the table has it. Files have values."""
 
 
 class TableFormat(Protocol):

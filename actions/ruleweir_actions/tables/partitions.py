@@ -9,12 +9,12 @@ import pyarrow as pa
 from ruleweir.action import NeedsAttention
 from ruleweir.records.partitioning.names import step, values_in
 from ruleweir.records.partitioning.spec import Part
-from ruleweir_actions.tables.format import DataFile, PartitionValues, Snapshot
+from ruleweir_actions.tables.format import DataFile, HiddenPartitions, PartitionValues, Snapshot
 
 
 def parts_of(snapshot: Snapshot, given: Sequence[Part]) -> list[Part]:
     """Return the rule's parts, and then one for each partition column that it does not name."""
-    columns = {name.lower(): name for name in snapshot.partition_columns}
+    columns = {name.lower(): name for name in _names(snapshot)}
     for name in (name for part in given for name in part.names):
         if columns.pop(name.lower(), None) is None:
             has = ", ".join(snapshot.partition_columns) or "no column"
@@ -28,7 +28,7 @@ def parts_of(snapshot: Snapshot, given: Sequence[Part]) -> list[Part]:
 def values_of(snapshot: Snapshot, directory: str) -> PartitionValues:
     """Return the values in a partition's name, under the table's names for their columns."""
     found = values_in(directory)
-    return {n: found[n.lower()] for n in snapshot.partition_columns if n.lower() in found}
+    return {n: found[n.lower()] for n in _names(snapshot) if n.lower() in found}
 
 
 def directory_of(values: PartitionValues, parts: Sequence[Part] | None = None) -> str:
@@ -72,12 +72,20 @@ def typed_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
 
 def with_values(table: pa.Table, values: PartitionValues, schema: pa.Schema) -> pa.Table:
     """Return the rows with the partition columns that they lack."""
-    for name in values.keys() - set(table.column_names):
+    for name in (values.keys() & set(schema.names)) - set(table.column_names):
         value = typed_value(values[name], schema.field(name).type)
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table
 
 
 def _typed(snapshot: Snapshot, values: PartitionValues) -> dict[str, Any]:
-    kind = snapshot.schema.field
-    return {name: typed_value(text, kind(name).type).as_py() for name, text in values.items()}
+    kinds = {name: snapshot.schema.field(name).type for name in snapshot.partition_columns}
+    return {
+        name: typed_value(text, kinds[name]).as_py() if name in kinds else text
+        for name, text in values.items()
+    }
+
+
+def _names(snapshot: Snapshot) -> list[str]:
+    hidden = snapshot.hidden_names if isinstance(snapshot, HiddenPartitions) else ()
+    return [*snapshot.partition_columns, *hidden]

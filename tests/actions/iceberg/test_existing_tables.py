@@ -77,6 +77,36 @@ def test_rows_take_its_types_and_its_partition_transforms(start, sql, version):
     assert places == sorted(repr(task.file.partition) for task in table.scan().plan_files())
 
 
+@pytest.mark.parametrize(
+    ("transform", "unit", "first"),
+    [
+        ("hour", "hour", "dt=2025-12-31/hr=23"),
+        ("hour", "day", "dt=2025-12-31"),
+        ("day", "day", "dt=2025-12-31"),
+        ("month", "month", "dt=2025-12"),
+        ("year", "year", "dt=2025"),
+    ],
+)
+def test_its_time_transform_serves_as_the_rules_partitions(start, sql, transform, unit, first):
+    parameters, client = sql
+    table, context = made(client, ("at", pa.timestamp("us", "UTC"))), make_context()
+    table.update_spec().add_field("at", transform).commit()
+    action = start(**parameters, partitionBy={"time": "at", "unit": unit})
+    new_year = 1_767_225_600_000
+    append(action, {"id": 1, "at": new_year - 1}, {"id": 2, "at": new_year}, {"id": 3})
+    append(action, {"id": 4, "at": new_year - 2})
+
+    assert action.partitions_during(context, new_year - 1, new_year) == [first]
+    assert action.compact(context, [first], 2**20, lambda *_: None) == "merged 2 files into 1"
+    with action.read_partitions(context, [first]) as rows:
+        assert sorted(pa.Table.from_batches(rows.batches())["id"].to_pylist()) == [1, 4]
+    action.expire(context, new_year, dry_run=False)
+    assert ids_of(table.refresh()) == [2, 3]
+    assert table.schema().column_names == ["id", "at"]
+    with pytest.raises(NeedsAttention, match='not by "dt"'):
+        start(**parameters, partitionBy={"time": "at", "unit": "minute"}).check(context)
+
+
 def test_compaction_follows_renamed_columns_and_changed_partitions(start, sql):
     parameters, client = sql
     lines = pa.list_(pa.struct([("qty", pa.int32())]))
