@@ -9,6 +9,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from ruleweir_actions.iceberg.file_io import Storage
 from ruleweir_actions.iceberg.manifests import OwnName, metadata_directory
+from ruleweir_actions.storage.checking import DRAFT_PREFIX
 
 MOST_SNAPSHOTS = "ruleweir.max-snapshots"
 """The table property that lets us expire snapshots. Every commit rewrites the list of them."""
@@ -70,9 +71,12 @@ class Sweeper:
         used |= {_base_name(one.manifest_path) for one in manifests}
         listed = storage.listed(metadata_directory(metadata))
         ours = {url: name for url in listed if (name := OwnName.of(url))}
-        since = self._unused_since = {
-            url: self._unused_since.get(url, now) for url in ours if _base_name(url) not in used
-        }
+        drafts = [url for url in listed if _base_name(url).startswith(DRAFT_PREFIX)]
+        unused = [url for url in (*ours, *drafts) if _base_name(url) not in used]
+        since = self._unused_since = {url: self._unused_since.get(url, now) for url in unused}
+        for url in drafts:  # A crash has left these, on their way to being a version or the hint.
+            if since[url] <= now - GRACE_MS:
+                storage.delete(url)
         removals = []
         for url, name in ours.items():
             is_past = name.written_ms < now - max(self._keep_ms, GRACE_MS)

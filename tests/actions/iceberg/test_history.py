@@ -48,6 +48,8 @@ def test_only_removed_files_go_and_only_after_their_time(start, sql, tmp_path):
     for path in strangers:
         path.touch()
 
+    (draft := directory / "metadata/.ruleweir-1.tmp").touch()
+
     def files_after(hours):
         action.table.clean(now + hours * HOUR)
         return len(list(directory.glob("data/ruleweir-*")))
@@ -61,3 +63,4 @@ def test_only_removed_files_go_and_only_after_their_time(start, sql, tmp_path):
     assert files_after(50) == 2
     assert ids_of(table.refresh()) == [1, 2, 3]
     assert all(path.exists() for path in strangers)
+    assert not draft.exists()
