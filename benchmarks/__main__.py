@@ -18,7 +18,7 @@ NAMES = (
     "commands",
     "scaling",
 )
-ON_DEMAND = ("partition", "outage", "soak", "report")
+ON_DEMAND = ("commits", "partition", "outage", "soak", "report")
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
 parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

@@ -20,6 +20,8 @@ class Case:
     partition_by: str = ""
     filter: bool = False
     transform: str = ""
+    table: str = ""
+    """A table format, in place of plain Parquet files."""
     live: bool = False
     hdfs: bool = False
     rules: int = 1
@@ -45,6 +47,8 @@ CASES = {
     "partitions": Case(partition_by="country"),
     "filter": Case(filter=True),
     "transform": Case(300_000, transform=QUERY, peers=("pika",)),
+    "delta": Case(300_000, table="delta", peers=("pika",)),
+    "delta-50000": Case(300_000, window=50_000, table="delta", peers=("pika",)),
     "drift": Case(drift=0.01),
     "live": Case(live=True),
     "hdfs": Case(40_000, hdfs=True),

@@ -107,6 +107,7 @@ class RunSlot:
         keys |= {"hdfs": f"http://127.0.0.1:{self.servers.hdfs.http_port}"} if case.hdfs else {}
         keys |= {"filter": int(case.filter), "gzip_level": 1, "window": self.window}
         keys |= {"transform": case.transform} if case.transform else {}
+        keys |= {"table": case.table} if case.table else {}
         self._begin()
         running = start_script("baseline.py", client=self.client, count=self.count, **keys)
         self._publish_live()
@@ -130,8 +131,9 @@ class RunSlot:
             count = sum(row["amount"] >= 500 for row in _rows(case, count, self.seed))
             window = count_window(case.window // 2, maxWait="20ms")
         url = self.servers.hdfs.url(str(self.out)) if case.hdfs else str(self.out)
+        kind = {"type": f"{case.table.title() or 'Parquet'}Action"}
         rules = [
-            rule(name, parquet(f"{url}/{name}", **settings), schedule=window, **keys)
+            rule(name, parquet(f"{url}/{name}", **settings) | kind, schedule=window, **keys)
             | {"input": {"type": "Stream" if case.type == "stream" else "MQ", "MQName": name}}
             for name in self.queues
         ]
@@ -145,7 +147,7 @@ def _rows(case, count, seed):
 
 
 def _read_back(directory, count):
-    files = list(map(str, directory.rglob("*.parquet")))
+    files = [str(one) for one in directory.rglob("*.parquet") if one.parent.name != "_delta_log"]
     with duckdb.connect() as connection:
         # MessageToDict gives 64-bit integers as text.
         rows = connection.execute(

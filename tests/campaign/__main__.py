@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 from tests.campaign.audit import audit
 from tests.campaign.faults import FAULTS, plan
-from tests.campaign.world import World
+from tests.campaign.world import ACTIONS, World
 from tests.support.hdfs import HADOOP_HELP, choose_hadoop
 from tests.support.rabbit import OPTION_HELP, choose_rabbit
 
@@ -25,6 +25,7 @@ parser.add_argument("--period", type=int, default=20, help="of each schedule, in
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT")
 parser.add_argument("--target", choices=("hdfs", "local"), default="hdfs")
+parser.add_argument("--action", choices=ACTIONS, default="parquet")
 parser.add_argument("--sabotage", choices=("duplicates", "loss", "ticks"), default="")
 parser.add_argument("--keep", metavar="DIR", help="work here, and leave the logs and files")
 parser.add_argument("--rabbitmq", metavar="DIR", help=OPTION_HELP)

@@ -1,4 +1,4 @@
-"""What was stored, read with DuckDB, plain SQL and Debian's HDFS client: none of it ours."""
+"""What was stored, read with DuckDB, chdb, plain SQL and Debian's HDFS client: none of it ours."""
 
 import json
 import sqlite3
@@ -9,6 +9,7 @@ import psycopg
 
 from tests.campaign.feed import KEYS, body, is_garbled
 from tests.campaign.world import RULES
+from tests.support.delta import delta_rows
 from tests.support.rules import query
 
 
@@ -42,7 +43,7 @@ def audit(world):
 def _check_messages(world, name, letters, books, wrongs):
     sent = [n for n in range(world.options.messages) if KEYS[n % len(KEYS)] == name]
     directory = world.hdfs.fetch(f"/data/{name}") if world.hdfs else world.directory / "out" / name
-    rows = query(directory, "n, text") if any(directory.rglob("*.parquet")) else []
+    rows, drafts = _stored(world.options.action, directory)
     found, good = Counter(n for n, _ in rows), {n for n in sent if not is_garbled(n)}
     unsure, dead = world.feed.unsure, Counter(letters)
     if name == "stream":
@@ -59,7 +60,7 @@ def _check_messages(world, name, letters, books, wrongs):
             n not in good or text.encode() not in body(n) for n, text in rows
         ),
         "dead letters are lost or doubled": dead != garbled,
-        "drafts are left": len(list(directory.rglob(".ruleweir-*"))),
+        "drafts are left": len(drafts),
         "books do not balance": books["received"] != sum(books[part] for part in parts),
         "books differ from what was sent": not (
             len(set(sent) - unsure) <= books["received"] - books["duplicates"] <= len(sent)
@@ -71,6 +72,17 @@ def _check_messages(world, name, letters, books, wrongs):
     counts = ", ".join(f"{books[part]:,} {part}" for part in ("received", *parts))
     doubt = f"{len(unsure.intersection(sent)):,} unconfirmed or dropped by the broker"
     return f"{name}: {len(sent):,} sent, {doubt}, {len(rows):,} rows; {counts}"
+
+
+def _stored(action, directory):
+    """The rows, and the files that were written and never committed."""
+    if not (files := list(directory.rglob("*.parquet"))):
+        return [], list(directory.rglob(".ruleweir-*"))
+    if action == "parquet":
+        return query(directory, "n, text"), list(directory.rglob(".ruleweir-*"))
+    added = {name for (name,) in delta_rows(directory, "DISTINCT _file")}
+    drafts = [one for one in files if one.name.startswith("ruleweir-") and one.name not in added]
+    return delta_rows(directory, "n, text"), drafts
 
 
 def _held_by_stream(rabbit):

@@ -16,6 +16,7 @@ from tests.support.sinks import Postgres
 from tests.support.waiting import until
 
 RULES = sorted(set(KEYS))
+ACTIONS = {"parquet": "ParquetAction", "delta": "DeltaAction"}
 
 
 class World:
@@ -56,7 +57,8 @@ class World:
             settings = {"hadoop_user_name": "ingest", "ioTimeout": "3s"} if self.hdfs else {}
             settings |= {"partitionBy": "part"} if name == "classic" else {}
             window = count_window(size, maxWait="2s")
-            rules.append(rule(name, parquet(target, **settings), schedule=window, noOfInstance=3))
+            action = parquet(target, **settings) | {"type": ACTIONS[self.options.action]}
+            rules.append(rule(name, action, schedule=window, noOfInstance=3))
             rules[-1]["input"] |= {
                 "classic": {"queueType": "classic"},
                 "limited": {"type": "MQ", "MQName": "limited", "exchange": "", "topic": ""},
