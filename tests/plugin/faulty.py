@@ -21,6 +21,7 @@ from ruleweir.cli import main
 from ruleweir.core.agenda import Agenda
 from ruleweir.model import envelope
 from ruleweir_actions.storage.action import FileWritingAction
+from ruleweir_actions.tables.action import TableAction
 
 FAULTS = Path(os.environ["FAULTS"])
 read = {}
@@ -67,6 +68,8 @@ watch(DiskSpool, "append", "spooled")
 watch(SqlStore, "settle", "settled")
 watch(FileWritingAction, "write_draft", "drafted")
 watch(FileWritingAction, "commit", "renamed")
+watch(TableAction, "prepare", "drafted")
+watch(TableAction, "commit", "renamed")
 doomed = []
 
 

@@ -143,9 +143,10 @@ class DeltaLog:
             merger = merger.when_matched_update_all(f"NOT {deletes} AND ({newer})")
             merger.when_not_matched_insert_all(f"NOT {deletes}").execute()
 
-    def clean(self) -> None:
-        """Delete the files that commits removed long enough ago. It never looks for orphans."""
-        DeltaTable(self._url, storage_options=self._options).vacuum(dry_run=False, full=False)
+    def clean(self, hours: int | None) -> None:
+        """Delete the files that commits removed so long ago. It never looks for orphans."""
+        table = DeltaTable(self._url, storage_options=self._options)
+        table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=False)
 
     def _at(self, version: int) -> DeltaTable:
         if self._table and self._table.version() == version:

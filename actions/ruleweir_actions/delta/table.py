@@ -23,7 +23,8 @@ from ruleweir_actions.storage.location import Location
 from ruleweir_actions.tables.files import read_by_name
 from ruleweir_actions.tables.format import Commit, Conflict, DataFile, PartitionValues
 
-_OURS = "ruleweir.created"
+_OURS, _KEPT_HOURS = "ruleweir.created", "ruleweir.keptHours"
+_TOMBSTONES = "delta.deletedFileRetentionDuration"
 
 
 class DeltaSnapshot:
@@ -100,16 +101,20 @@ class DeltaFormat:
         self._log = Connection(self.location, settings)
         self._lock = threading.Lock()
         self._last: DeltaSnapshot | None = None
+        self._stamp: object = None
 
     def load(self) -> DeltaSnapshot | None:
         with self._lock:
             last = self._last
-            if last and self._has_version(last.about.version + 1):
-                about = self._log.call("describe", False)
-            elif last and self._has_version(last.about.version):
+            # The table may have been dropped and made again, and have reached the same version.
+            if not (last and self._stamp and self._stamp == self._stamp_of(last.about.version)):
+                exists = self.storage.size("_delta_log") is not None
+                about = self._log.call("describe", True) if exists else None
+            elif self.storage.size(_entry(last.about.version + 1)) is None:
                 return last
             else:
-                about = self._log.call("describe", True) if self._has_version(None) else None
+                about = self._log.call("describe", False)
+            stamp = about and self._stamp_of(about.version)
             if about and not (last and about[1:] == last.about[1:]):
                 self._check(about)
             if about is None:
@@ -118,14 +123,16 @@ class DeltaFormat:
                 self._last = (
                     last.at(about) if last else DeltaSnapshot(self._log, self.storage, about)
                 )
+            self._stamp = stamp
             return self._last
 
     def create(self, schema: pa.Schema, partition_columns: Sequence[str]) -> None:
-        kept = f"interval {-(-self._settings.keep_history // 1000)} seconds"
+        hours = -(-self._settings.keep_history // 3_600_000)
         properties = {
             _OURS: "true",
-            "delta.deletedFileRetentionDuration": kept,
-            "delta.logRetentionDuration": kept,
+            _KEPT_HOURS: str(hours),
+            _TOMBSTONES: _tombstone_interval(hours),
+            "delta.logRetentionDuration": f"interval {hours} hours",
         }
         text = Schema.from_arrow(schema).to_json()
         try:
@@ -154,15 +161,20 @@ class DeltaFormat:
     def clean(self, now: int) -> None:
         """Another engine's table is left to its owner, whose readers may need older versions."""
         if (snapshot := self.load()) and snapshot.is_ours:
-            self._log.call("clean")
+            properties = snapshot.about.properties
+            hours = int(properties.get(_KEPT_HOURS, 0))
+            # If someone has set another time on the table since, that one holds.
+            is_unchanged = properties.get(_TOMBSTONES) == _tombstone_interval(hours)
+            self._log.call("clean", hours if is_unchanged else None)
 
     def close(self) -> None:
         self._log.close()
         self.storage.close()
 
-    def _has_version(self, version: int | None) -> bool:
-        name = "" if version is None else f"/{version:020}.json"
-        return self.storage.size(f"_delta_log{name}") is not None
+    def _stamp_of(self, version: int) -> object:
+        """Return what tells one commit's file from another of that name. None if it is gone."""
+        name = _entry(version)
+        return self.storage.attributes(name) or self.storage.size(name)
 
     def _check(self, about: Description) -> None:
         if features := unwritable_features(about, self._settings.mode in ("replace", "upsert")):
@@ -170,6 +182,15 @@ class DeltaFormat:
                 f"{self.url()} uses {' and '.join(features)}, which Ruleweir cannot write. Drop "
                 "that from the table, or write to another table."
             )
+
+
+def _entry(version: int) -> str:
+    return f"_delta_log/{version:020}.json"
+
+
+def _tombstone_interval(hours: int) -> str:
+    """A checkpoint forgets a removed file after this, so it must leave time to delete the file."""
+    return f"interval {hours + 7 * 24} hours"
 
 
 def _text(value: str) -> str:

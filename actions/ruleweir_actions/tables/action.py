@@ -165,10 +165,12 @@ class TableAction(TwoPhaseAction[S], Dataset):
             raised = tracker.committed(context, names, Bulk(*plan.notes.get("bulk", (0, 0))))
         return replace(raised, text=text, data=data)
 
-    def maintain(self, context: Context) -> None:
+    def follow_up(self, context: Context) -> float:
+        """Clean the table hourly. Unlike `maintain`, this also serves a rule with no input."""
         if (now := context.clock()) - self._cleaned_at >= _CLEANS_EVERY_MS:
             self.table.clean(now)
             self._cleaned_at = now
+        return (self._cleaned_at + _CLEANS_EVERY_MS - now) / 1000
 
     def columns(self, context: Context) -> list[ColumnInfo]:
         return self._dataset(context).columns()

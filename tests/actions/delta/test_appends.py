@@ -178,3 +178,14 @@ def test_batches_that_are_ready_share_a_commit(delta, out):
     delta().commit(*later[1])
     assert len(delta_commits(out)) == 2
     assert delta_numbers(out) == [0, 1, 2]
+
+
+def test_a_table_that_is_made_again_is_not_mistaken_for_the_old_one(delta, out):
+    action = delta()
+    write(action, [{"n": 1, "x": 1}])
+    step = prepare(action, [{"n": 2, "x": 2}])
+    shutil.rmtree(out)
+    write(delta(), [{"n": 3, "x": "text"}])
+    with pytest.raises(Expired, match="made again"):
+        action.commit(*step)
+    assert delta_numbers(out) == [3]

@@ -16,7 +16,7 @@ def exercise(delta, **place):
     assert first.compact(make_context(), [], 2**20, lambda *_: None) == "merged 2 files into 1"
     upserts = delta(**place, mode="upsert", key="n", newerBy="x", deleteWhen="body.x > `5`")
     write(upserts, [{"n": 1, "x": 9}, {"n": 3, "x": 3, "p": "d"}])
-    first.maintain(make_context())
+    first.follow_up(make_context())
     return [[2, 2.5, "a/b c%"], [3, 3, "d"]]
 
 

@@ -1,6 +1,8 @@
 """Compaction, retention, repair and replacement each make one commit, which readers see whole."""
 
+import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from deltalake import DeltaTable
@@ -59,14 +61,21 @@ def test_repair_moves_values_between_columns_and_rescued(delta, out):
 
 
 def test_old_files_go_in_time_and_no_stranger_is_taken_for_an_orphan(delta, out):
-    action = delta(keepHistory="1s")
+    action = delta(keepHistory="30m")
     for n in range(2):
         write(action, [{"n": n}])
     old = list(out.glob("*.parquet"))
     (stranger := out / "under-way.parquet").touch()
     parked = prepare(action, [{"n": 2}])
     compact(action)
-    until(lambda: action.table.clean(0) or not any(file.exists() for file in old))
+    action.follow_up(make_context())
+    assert all(file.exists() for file in old)
+    last = max(out.glob("_delta_log/*.json"))
+    aged = f'"deletionTimestamp":{time.time_ns() // 10**6 - 2 * 3_600_000}'
+    last.write_text(re.sub(r'"deletionTimestamp":\d+', aged, last.read_text()))
+    DeltaTable(out).create_checkpoint()
+    delta().follow_up(make_context())
+    assert not any(file.exists() for file in old)
     action.commit(*parked)
     assert stranger.exists()
     assert delta_numbers(out) == [0, 1, 2]

@@ -6,7 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from ruleweir.action import NeedsAttention, Unavailable
+from ruleweir.testing import run_action
 from tests.support.actions import Bodies, context
+from tests.support.delta import delta_numbers
 from tests.support.hdfs import Hdfs
 from tests.support.kerberos import Realm
 from tests.support.rules import numbered, numbers_in
@@ -112,3 +114,8 @@ def test_a_principal_is_not_ignored_by_a_cluster_without_kerberos(build, hdfs, l
 def test_settings_that_kerberos_would_ignore_are_refused(build, given, message):
     with pytest.raises(ValidationError, match=message):
         build("hdfs://localhost:1/data", **given)
+
+
+def test_a_delta_table_is_written_with_a_keytab(secure, login, name):
+    run_action("DeltaAction", {"url": secure.url(f"/data/{name}"), **login}, numbered(0, 3))
+    assert delta_numbers(secure.fetch(f"/data/{name}")) == [0, 1, 2]
