@@ -20,6 +20,7 @@ from ruleweir.replies import TransformSample
 from ruleweir.rules.loops import save_events_exchange
 from ruleweir.runtime.cluster.directory import RulesDirectory
 from ruleweir.runtime.cluster.leftovers import Leftovers
+from ruleweir.runtime.rates import RateRecorder, record_rates
 from ruleweir.runtime.runs.history import Retention, forget_old_history
 from ruleweir.runtime.scheduling.event_feed import Listeners
 from ruleweir.runtime.scheduling.outbox import relay_events
@@ -129,6 +130,9 @@ async def running(
         if directory:
             stack.callback(directory.stop)
             await services.in_worker(directory.sync)
+        if is_first:
+            recorder = await services.in_worker(RateRecorder, store, clock)
+            services.spawn(record_rates(services, recorder))
         await supervisor.start()
         if directory:
             services.spawn(directory.watch(supervisor.nudge))

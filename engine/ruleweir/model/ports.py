@@ -35,6 +35,7 @@ from ruleweir.model import (
     Worker,
 )
 from ruleweir.model.claims import Claim, Claimant, KeyScope
+from ruleweir.model.rates import Flow
 
 PREFETCH = 10_000
 """The most messages that a session holds unacknowledged."""
@@ -239,6 +240,11 @@ class Store(SharedState, Protocol):
         """In one transaction, read as `keys_after` does to the end, decide, and store the claim."""
 
     def forget_claims(self) -> None: ...
+
+    def own_flows(self, now: int) -> dict[str, Flow]:
+        """Return what each rule has ever received on this node, and its lag there now."""
+
+    def add_flows(self, since: int, until: int, flows: Mapping[str, Flow]) -> None: ...
 
     def run(self, run_id: str) -> Run | None: ...
 

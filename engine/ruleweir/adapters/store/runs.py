@@ -8,6 +8,7 @@ from ruleweir.adapters.store.connection import Connection, Row, all_of
 from ruleweir.adapters.store.database import Queries
 from ruleweir.adapters.store.tables import IS_OPEN, IS_UNUSUAL
 from ruleweir.model import Run, RunInput, RunStatus
+from ruleweir.model.rates import steps_of_day
 
 decode_run = msgspec.json.Decoder(Run).decode
 _run_input = msgspec.json.Decoder(RunInput).decode
@@ -92,6 +93,19 @@ class RunQueries(Queries):
         with self.database.reading() as connection:
             return set(connection.column(query, rule, first, last))
 
+    def count_runs_by_time(self, rule: str, first: int, end: int) -> list[tuple[int, str, int]]:
+        """Count a range's runs by the quarter of an hour of their logical time, and by status.
+
+        A day is made of whole quarters in every time zone.
+        """
+        query = """
+            SELECT (logical_time - ?) / 900000, status, count(*) FROM runs
+            WHERE rule = ? AND logical_time >= ? AND logical_time < ? GROUP BY 1, 2
+        """
+        with self.database.reading() as connection:
+            rows = connection.rows(query, first, rule, first, end)
+        return [(first + quarter * 900_000, status, count) for quarter, status, count in rows]
+
     def forget_runs(
         self, rules: list[str] | None, before: str, at_least: int, at_most: int
     ) -> None:
@@ -113,8 +127,10 @@ class RunQueries(Queries):
     def forget_rule(self, rule: str) -> None:
         """Delete a rule's history. Its message totals stay, since they number its spool."""
         self._delete_runs(rule, "g")  # Ids are hexadecimal.
+        steps = steps_of_day(self.database.clock())
         with self.database.writing() as connection:
             connection.run("UPDATE progress SET runs = 0 WHERE rule = ?", rule)
+            connection.run("DELETE FROM rates WHERE step IN ? AND rule = ?", steps, rule)
 
     def _delete_runs(self, rule: str, before: str) -> None:
         """Delete ended runs in short transactions, so that new runs are recorded in between."""

@@ -22,6 +22,7 @@ from ruleweir.adapters.store.letters import LetterQueries
 from ruleweir.adapters.store.logs import LogQueries
 from ruleweir.adapters.store.nodes import NodeQueries
 from ruleweir.adapters.store.notices import NoticeQueries
+from ruleweir.adapters.store.rates import RateQueries
 from ruleweir.adapters.store.rules import RuleQueries
 from ruleweir.adapters.store.runs import RunQueries
 from ruleweir.adapters.store.shared_state import SharedStateQueries
@@ -62,6 +63,7 @@ class SqlStore(
     IdentityQueries,
     ClaimQueries,
     NoticeQueries,
+    RateQueries,
 ):
     """The `Store` port on SQLite or PostgreSQL. Each base class has the queries of one subject."""
 

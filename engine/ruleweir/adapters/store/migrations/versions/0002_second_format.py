@@ -12,6 +12,8 @@ _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     _add_key_claims()
+    _add_rates()
+    op.create_index("ix_runs_time", "runs", ["rule", "logical_time", "status"])
     op.add_column(
         "progress", sa.Column("untaken", sa.BigInteger, nullable=False, server_default="0")
     )
@@ -68,3 +70,14 @@ def _add_key_claims() -> None:
     op.create_index("ix_key_claims_scope", "key_claims", ["rule", "scope", "id"])
     op.create_index("ix_key_claims_owner", "key_claims", ["rule", "scope", "owner", "last"])
     op.create_index("ix_key_claims_expiry", "key_claims", ["expires_at", "rule"])
+
+
+def _add_rates() -> None:
+    numbers = ("since", "until", "received", "lag_ms")
+    op.create_table(
+        "rates",
+        sa.Column("step", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("rule", _KEY, primary_key=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        sqlite_with_rowid=False,
+    )
