@@ -432,6 +432,49 @@ class Graph(Struct, frozen=True):
     edges: list[Edge]
 
 
+class GridCell(Struct, frozen=True):
+    """The runs of one rule whose logical times lie on one date."""
+
+    date: str
+    counts: dict[str, int]
+    """How many have each status."""
+
+
+class GridRow(Struct, frozen=True):
+    rule: str
+    status: str
+    timezone: str
+    """The zone of its dates, which is that of its last run."""
+    has_input: bool
+    can_backfill: bool
+    cells: list[GridCell]
+
+
+class Grid(Struct, frozen=True):
+    """A chain's runs by date. A rule comes after those that trigger it."""
+
+    dates: list[str]
+    rows: list[GridRow]
+    left_out: int
+    """How many rules the chain has beyond the nearest 50."""
+
+
+class RatePoint(Struct, frozen=True):
+    start: str
+    received: int
+    rate: float
+    """Messages a second, on average."""
+    lag_seconds: float
+    """The greatest age that was seen of a message that was neither done nor parked."""
+
+
+class Rates(Struct, frozen=True):
+    """The last 24 hours, oldest first. A step in which no engine was up has no point."""
+
+    step_seconds: int
+    points: list[RatePoint]
+
+
 class Rejection(Struct, frozen=True):
     line: int
     reason: str

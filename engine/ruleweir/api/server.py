@@ -15,6 +15,7 @@ from ruleweir.api.console import add_console
 from ruleweir.api.data import add_datasets, add_letters
 from ruleweir.api.guard import RequestGuard
 from ruleweir.api.health import add_health
+from ruleweir.api.history import add_history
 from ruleweir.api.problems import explain_errors
 from ruleweir.api.router import Router
 from ruleweir.api.rules import add_rules
@@ -60,6 +61,7 @@ def build_app(engine: Engine, settings: Settings, is_closing: Callable[[], bool]
     add_health(app, engine)
     add_rules(route, engine.service, backlog, engine.rules, allows_code=settings.allows_api_code)
     add_runs(route, engine)
+    add_history(route, engine.service)
     add_letters(route, engine)
     add_datasets(route, engine)
     add_system(route, engine, backlog, is_closing)

@@ -9,8 +9,9 @@ from ruleweir.adapters.state import StateDirectory
 from ruleweir.adapters.store.store import open_store
 from ruleweir.service.applying import ApplyService
 from ruleweir.service.backfills import BackfillService
+from ruleweir.service.grid import GridService
 from ruleweir.service.letters import LetterService
-from ruleweir.service.overview import OverviewService
+from ruleweir.service.rates import RateService
 from ruleweir.service.runs import RunService
 from ruleweir.service.tail import TailService
 from ruleweir.service.tokens import TokenService
@@ -20,7 +21,8 @@ class Service(
     ApplyService,
     BackfillService,
     LetterService,
-    OverviewService,
+    GridService,
+    RateService,
     RunService,
     TailService,
     TokenService,
