@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ruleweir.action import Batch, Cancelled, Context
+from ruleweir.action import Batch, Cancelled, Context, NeedsAttention
 from ruleweir.records.decoder import Decoder, Decoding, MessageRows, SchemaGrew
 from ruleweir.records.partitioning.sorter import Sorter
 from ruleweir.records.schema.columns import RESCUED
@@ -90,6 +90,12 @@ class BatchWriter:
         """Start reading a batch, and give the table its columns. With no rows, give no snapshot."""
         reading = Decoding(self._decoder, self.schema)
         report_waiting(context, self._settings.dataset or context.rule, self.schema.waiting)
+        if self._settings.proto_file and (waiting := self.schema.waiting):
+            # Protobuf is read straight into the declared type, so it cannot keep the old one.
+            raise NeedsAttention(
+                f'"{waiting[0].path}" is {waiting[0].stored.sql()} in this table. Run '
+                "`ruleweir repair` for this rule to change it, and then `ruleweir retry`."
+            )
         rows = (one for one in reading.rows(batch.chunks()) if len(one.table))
         if (first := next(rows, None)) is None:
             return reading, None, rows

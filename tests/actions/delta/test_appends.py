@@ -12,7 +12,7 @@ from deltalake import DeltaTable, TableFeatures, write_deltalake
 from msgspec.structs import replace
 
 from ruleweir.action import Expired, NeedsAttention
-from ruleweir.testing import make_context
+from ruleweir.testing import Bodies, make_context
 from tests.support.delta import batch_of, delta_commits, delta_numbers, delta_rows, prepare, write
 
 
@@ -189,3 +189,21 @@ def test_a_table_that_is_made_again_is_not_mistaken_for_the_old_one(delta, out):
     with pytest.raises(Expired, match="made again"):
         action.commit(*step)
     assert delta_numbers(out) == [3]
+
+
+def test_protobuf_is_upserted_and_waits_for_repair_of_a_changed_type(delta, out, tmp_path):
+    proto = tmp_path / "m.proto"
+    proto.write_text(
+        'syntax = "proto3"; message M { int32 n = 1; bool gone = 2; map<string, uint64> m = 3; '
+        "int64 at = 4; }"
+    )
+    given = {"messageFormat": "protobuf", "protoFile": str(proto), "metadata": "arrivedAt"}
+    batch = Bodies([b"\x08\x01", b"\x08\x02", b"\x08\x01\x10\x01"])
+    delta(**given, mode="upsert", key="n", deleteWhen="body.gone").run(make_context(), batch)
+    assert delta_numbers(out) == [2]
+    retyped = delta(**given, schema={"at": "timestamp(ms)"})
+    with pytest.raises(NeedsAttention, match='"at" is bigint in this table'):
+        retyped.run(make_context(), batch)
+    retyped.repair(make_context(), lambda *_: None)
+    retyped.run(make_context(), batch)
+    assert delta_numbers(out) == [1, 1, 2, 2]
