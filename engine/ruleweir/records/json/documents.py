@@ -5,9 +5,11 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -19,9 +21,13 @@ BOM = b"\xef\xbb\xbf"
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 _DOUBLE_DIGITS = 15
 """A double holds any number with this many digits. It holds some with one or two more."""
-_DIGITS_AS_ZEROS = bytes(48 if byte in b"0123456789." else 32 for byte in range(256))
-_ONLY_NUMBERS = bytes(byte if byte in b"0123456789.eE+-" else 32 for byte in range(256))
-_FRACTION = re.compile(rb"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][+-]?\d+)?|[eE][+-]?\d+)")
+_DIGITS, _BEFORE_NUMBERS = b"0123456789.", b":,[- \t\r\n"
+_OUTLINE = b"".join(
+    b"0" if byte in _DIGITS else b" " if byte in _BEFORE_NUMBERS else b"x" for byte in range(256)
+)
+_LONG_NUMBER = b" " + b"0" * (_DOUBLE_DIGITS + 1)
+"""How one begins in a text's outline. Digits after a quote or a letter, as in an id, do not."""
+_FRACTION = re.compile(rb"(?:0|[1-9]\d*+)(?:\.\d+(?:[eE][+-]?\d+)?|[eE][+-]?\d+)")
 
 
 class Number(str):
@@ -56,22 +62,25 @@ def loses_digits(text: str) -> bool:
 
 def rounded(bodies: Sequence[bytes]) -> list[int]:
     """The positions of the bodies that may hold a long number which `loses_digits`."""
-    data = b" ".join(bodies)
-    if b"0" * (_DOUBLE_DIGITS + 1) not in data.translate(_DIGITS_AS_ZEROS):
+    if not (found := dict(_long_numbers(b" ".join([b"", *bodies])))):
         return []
-    long = _long_numbers(data)
+    long = set(found.values())
     with suppress(ValueError):
         # Most long numbers are doubles that their sender wrote in the shortest form, as we do.
         again = msgspec.json.encode(_quickly(b"[%s]" % b",".join(long)))[1:-1].split(b",")
-        long = list(set(long).difference(again))
+        long.difference_update(again)
     if not (lossy := {number for number in long if loses_digits(number.decode())}):
         return []
-    return [at for at, body in enumerate(bodies) if not lossy.isdisjoint(_long_numbers(body))]
+    ends = list(accumulate(len(body) + 1 for body in bodies))
+    return sorted({bisect_right(ends, at) for at, number in found.items() if number in lossy})
 
 
-def _long_numbers(data: bytes) -> list[bytes]:
-    words = [word for word in data.translate(_ONLY_NUMBERS).split() if len(word) > _DOUBLE_DIGITS]
-    return list(filter(_FRACTION.fullmatch, words))
+def _long_numbers(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each long number that has a fraction or an exponent: where it begins, and its text."""
+    outline, at = data.translate(_OUTLINE), 0
+    while at := outline.find(_LONG_NUMBER, at) + 1:
+        if number := _FRACTION.match(data, at):
+            yield at, number[0]
 
 
 def _integer(text: str) -> int | LongInteger:
