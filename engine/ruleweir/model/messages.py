@@ -47,6 +47,8 @@ class Chunk:
     bodies: list[bytes] = field(default_factory=list)
     envelopes: list[bytes] = field(default_factory=list)
     arrived_ms: list[int] = field(default_factory=list)
+    known_plain: bool = field(default=False, compare=False)
+    """The envelopes have been found to declare nothing that must be undone."""
 
     def __len__(self) -> int:
         return len(self.bodies)
@@ -73,6 +75,7 @@ class Chunk:
             [self.bodies[at] for at in positions],
             [self.envelopes[at] for at in positions],
             [self.arrived_ms[at] for at in positions],
+            self.known_plain,
         )
 
 

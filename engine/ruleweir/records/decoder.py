@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk
-from ruleweir.records.encodings import LARGEST_BODY, are_plain, plain_envelope, rewritten
+from ruleweir.records.encodings import LARGEST_BODY, is_plain, plain_envelope, rewritten
 from ruleweir.records.json import documents
 from ruleweir.records.json.conversion import Conversion
 from ruleweir.records.json.layout import Layout
@@ -162,7 +162,7 @@ class Decoding:
                 yield chunk
                 continue
             small = max(map(len, chunk.bodies), default=0) <= LARGEST_BODY
-            if small and (is_bare or not self._protobuf) and are_plain(chunk.envelopes):
+            if small and (is_bare or not self._protobuf) and is_plain(chunk):
                 yield chunk
             elif self._protobuf:
                 for part in rewritten(chunk, self._as_protobuf, self.rejected):

@@ -131,6 +131,12 @@ def are_plain(envelopes: Sequence[bytes]) -> bool:
     return not (have_more and any(map(b"".join(envelopes).__contains__, _MARKS)))
 
 
+def is_plain(chunk: Chunk) -> bool:
+    """`are_plain` for a chunk, which keeps the answer for its next reader."""
+    chunk.known_plain = chunk.known_plain or are_plain(chunk.envelopes)
+    return chunk.known_plain
+
+
 def decompress(body: bytes, wrapping: bytes, default: str = "") -> tuple[bytes, bytes]:
     """The body without its compression, and an envelope that declares only what is left.
 
@@ -167,7 +173,7 @@ def decompressed(
 ) -> Iterator[Chunk]:
     """The same messages in chunks that stay small. Those that cannot be read go to `rejected`."""
     for chunk in chunks:
-        if not default and are_plain(chunk.envelopes):
+        if not default and is_plain(chunk):
             yield chunk
         else:
             yield from rewritten(

@@ -18,6 +18,7 @@ class RowChunk(Chunk):
     ) -> None:
         self.table = table
         self.numbers, self.envelopes, self.arrived_ms = numbers, envelopes, arrived_ms
+        self.known_plain = False
         self._bodies: list[bytes] | None = None
 
     def __len__(self) -> int:
