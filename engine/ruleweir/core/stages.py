@@ -5,6 +5,7 @@ text, it is matched only where no other action can be meant. When in doubt, the 
 """
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 
@@ -38,11 +39,14 @@ class FinishedWork(Protocol):
 
 
 R = TypeVar("R", bound=FinishedWork)
+_digest = attrgetter("digest")
 
 
 def likeness(actions: Sequence[ActionIdentity], at: int) -> str:
     """Return a key that finds an action after an edit. It is empty if another looks the same."""
     action = actions[at]
+    if len(actions) == 1:
+        return action.destination
     peers = [one for one in actions if one.type == action.type]
     if not action.destination or sum(one.destination == action.destination for one in peers) > 1:
         return ""
@@ -54,9 +58,14 @@ def _likeness(action: ActionIdentity, peers: int) -> str:
     return f"{action.destination}:{peers}:{action.selection}" if peers > 1 else action.destination
 
 
+def _begins_with(actions: Sequence[ActionIdentity], records: Sequence[FinishedWork]) -> bool:
+    """Whether these are the records of the first actions, as they are unless an edit has come."""
+    return list(map(_digest, actions[: len(records)])) == list(map(_digest, records))
+
+
 def matched(actions: Sequence[ActionIdentity], records: Sequence[R]) -> list[R | None]:
     """Return the record of each action, or None for one that has yet to run."""
-    if [one.digest for one in actions[: len(records)]] == [one.digest for one in records]:
+    if _begins_with(actions, records):
         return [*records, *[None] * (len(actions) - len(records))]
     found: list[R | None] = [None] * len(actions)
     changed = []
@@ -89,6 +98,8 @@ def _likenesses(actions: Sequence[ActionIdentity], at: int) -> set[str]:
 
 def owed(actions: Sequence[ActionIdentity], records: Sequence[FinishedWork]) -> list[int]:
     """Return the positions of the actions that have yet to run."""
+    if _begins_with(actions, records):
+        return list(range(len(records), len(actions)))
     return [at for at, record in enumerate(matched(actions, records)) if record is None]
 
 

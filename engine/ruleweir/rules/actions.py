@@ -151,7 +151,7 @@ class ActionSpec(RuleModel):
         settings: object = given & {*FORMAT_FIELDS, "framing"} and self._own_settings()
         return settings if isinstance(settings, FormatSettings) else None
 
-    @property
+    @cached_property
     def message_format(self) -> FormatSettings | None:
         """How its `when`, its `select` and its templates read messages. None stands for JSON."""
         return self._format
@@ -159,6 +159,7 @@ class ActionSpec(RuleModel):
     def read_as(self, message_format: FormatSettings | None, changes: dict[str, Any]) -> None:
         """Take the format from the rule, which calls this once as it is built."""
         self._format, self._from_rule = message_format, changes
+        vars(self).pop("message_format", None)
 
     @cached_property
     def digest(self) -> str:

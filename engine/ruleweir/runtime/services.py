@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from ruleweir.core.lineage import Lineage
@@ -72,13 +73,15 @@ class Services:
         for run in change.new_runs:
             self._new_runs[run.rule] += 1
         written = self.store.commit(change)
-        written.add_done_callback(self._check)
-        if change.dead_letters or change.dead_letters_gone:
-            rules = [counters.rule for counters in change.progress]
-            written.add_done_callback(lambda _: self.dead_letter_changes.update(rules))
-        if change.events:
-            written.add_done_callback(lambda _: self.on_events(change.events))
+        written.add_done_callback(partial(self._committed, change))
         return written
+
+    def _committed(self, change: Change, written: asyncio.Future[None]) -> None:
+        self._check(written)
+        if change.dead_letters or change.dead_letters_gone:
+            self.dead_letter_changes.update(counters.rule for counters in change.progress)
+        if change.events:
+            self.on_events(change.events)
 
     def in_worker(self, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         if self.calling.is_full:

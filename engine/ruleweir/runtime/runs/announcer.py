@@ -27,12 +27,12 @@ class Announcer:
 
     def statuses(self, run: Run, *statuses: str) -> list[Event]:
         services, rule, about = self.services, self.current.rule, self._about(run)
-        time, watchers = run.time, self._watchers(run)
+        time, watchers, now = run.time, self._watchers(run), services.clock()
         return [
             Event(
                 "status",
                 services.new_id(),
-                services.clock(),
+                now,
                 rule.name,
                 status,
                 "rule",

@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+from collections.abc import Awaitable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import msgspec
 
@@ -19,6 +21,7 @@ from ruleweir.runtime.services import Services
 LONGEST_TEXT = 4000
 _NO_LIMIT = nullcontext()
 _LARGEST_DATA = 16 * 2**20
+_is_async = lru_cache(256)(inspect.iscoroutinefunction)
 
 
 async def attempt(
@@ -72,16 +75,18 @@ async def _call(
         if prepared:
             return await services.in_worker(action.commit, context, prepared.data)
         return await services.in_worker(action.prepare, context, batch)
-    if inspect.iscoroutinefunction(action.run):
-        return await action.run(context, batch)
+    if _is_async(getattr(action.run, "__func__", action.run)):
+        return await cast("Awaitable[object]", action.run(context, batch))
     return await services.in_worker(action.run, context, batch)
 
 
 def checked(answer: Result | Prepared, batch: SpooledBatch) -> Result | Prepared:
     """Whatever an action returns, the store gets only what it can hold."""
-    if isinstance(answer, Result) and answer == Result(answer.text):
-        return Result(shorten(mask(str(answer.text))), batch.damaged())
-    rejected = {**answer.rejected, **batch.damaged()}
+    damaged = batch.damaged()
+    text = shorten(mask(str(answer.text))) if isinstance(answer, Result) else ""
+    if not damaged and answer == (plain := Result(text)):
+        return plain
+    rejected = {**answer.rejected, **damaged}
     if not all(type(number) is int and batch.holds(number) for number in rejected):
         raise NeedsAttention("it rejected a message that is not in its batch. Use Message.number.")
     data = answer.data
@@ -95,7 +100,7 @@ def checked(answer: Result | Prepared, batch: SpooledBatch) -> Result | Prepared
         data = msgspec.json.decode(encoded)
     answer = replace(answer, rejected=rejected, data=data, rescued=int(answer.rescued))
     if isinstance(answer, Result):
-        answer = replace(answer, text=shorten(mask(str(answer.text))))
+        answer = replace(answer, text=text)
         msgspec.json.encode(dict(answer.saves))
         for partition in answer.partitions:
             names = (partition.dataset, partition.name, partition.path)

@@ -35,6 +35,11 @@ from ruleweir.runtime.services import Services, pause
 _LONGEST_LOG_OF_A_RUN = 8 * LONGEST_LOG
 
 
+def _may_go_ahead(run: Run, action: object) -> bool:
+    """Whether this call only prepares, and so need not wait for the run's turn."""
+    return not run.stages and isinstance(action, TwoPhaseAction)
+
+
 class Execution:
     """Takes a run from one stored state to the next, until it has finished."""
 
@@ -122,7 +127,7 @@ class Execution:
         try:
             if not self._is_settled and (settled := await self._settle()):
                 return settled
-            if self._replayed is None:
+            if self._replayed is None and self.run.messages:
                 self._replayed = await self._shard.replays.numbers_in(self._shard.spool, self.run)
             if (step := self._next_step()) is None:
                 return self._transitions.finished(self.run, Change())
@@ -185,33 +190,34 @@ class Execution:
             raise NeedsAttention(str(faults_of(error, "the prepared action")[0])) from None
 
     async def _step(self, step: Step, edited: asyncio.Event) -> Transition | None:
-        prepared, spec = self.run.prepared, step.spec
-        earlier, replayed = step.earlier(self.run), replayed_for(step, self._replayed or {})
+        run, spec = self.run, step.spec
+        prepared, replayed = run.prepared, replayed_for(step, self._replayed or {})
         async with self._actions.using(spec) as action:
-            may_go_ahead = isinstance(action, TwoPhaseAction) and not self.run.stages
-            if not self.admitted.is_set() and not may_go_ahead:
+            if not (self.admitted.is_set() or _may_go_ahead(run, action)):
                 await self.admitted.wait()
                 if edited.is_set():
                     return None
             if action.partition_tracker and (prepared or not isinstance(action, TwoPhaseAction)):
                 await self._actions.state_lock.acquire()
                 self._has_lock = True
-            behind = bool(action.partition_tracker) and self._order.is_behind(self.run)
-            context = self._actions.context(
-                self.run, repeated=self._repeated, behind=behind, earlier=earlier
-            )
             self._interruptible = None if prepared else self._interruptible
             began, lanes_done = time.perf_counter(), self._lanes_done.setdefault(spec.digest, {})
             self._attempt = attempt = self._next_attempt(step)
-            output = AttemptLog(self._services, self.run, attempt, min(self._log_room, LONGEST_LOG))
-            later = self._order.prepared_after(self.run)
-            context = replace(context, open_log=output.open, also_prepared=later)
+            output = AttemptLog(self._services, run, attempt, min(self._log_room, LONGEST_LOG))
+            context = self._actions.context(
+                run,
+                repeated=self._repeated,
+                behind=bool(action.partition_tracker) and self._order.is_behind(run),
+                earlier=step.earlier(run) if run.stages else (),
+                open_log=output.open,
+                also_prepared=self._order.prepared_after(run) if prepared else (),
+            )
             try:
                 answer = await perform(
                     self._services,
                     self._current.rule,
                     self._shard.spool,
-                    self.run,
+                    run,
                     spec,
                     action,
                     context,
@@ -224,14 +230,14 @@ class Execution:
                 output.close()
                 self._log_room -= output.kept
         left, rule = 0, self._current.rule
-        if isinstance(answer, Result) and step.at == len(rule.actions) - 1:
-            left = await untaken(self._services, rule, self._shard.spool, self.run, answer)
+        if run.messages and isinstance(answer, Result) and step.at == len(rule.actions) - 1:
+            left = await untaken(self._services, rule, self._shard.spool, run, answer)
         self._attempts, self._lanes_done = Attempts(), {}
-        self._order.failing.discard(self.run.id)
+        self._order.failing.discard(run.id)
         if not self._order.failing:
             self._health.clear("action")
         seconds = round(time.perf_counter() - began + (prepared.seconds if prepared else 0), 4)
-        return self._transitions.answered(self.run, step, answer, attempt, seconds, left)
+        return self._transitions.answered(run, step, answer, attempt, seconds, left)
 
     async def _record(self, run: Run, change: Change) -> None:
         change.runs.append(run)

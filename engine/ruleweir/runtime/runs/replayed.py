@@ -10,8 +10,12 @@ from ruleweir.records.messages import JSON_TYPE
 from ruleweir.runtime.batching.spooled_batch import letter_reason
 from ruleweir.runtime.runs.step import Replayed, Step
 
+_NONE_REPLAYED = Replayed((), ())
+
 
 def replayed_for(step: Step, replayed: Mapping[bytes, Sequence[int]]) -> Replayed:
+    if not replayed:
+        return _NONE_REPLAYED
     rows = {n for note, numbers in replayed.items() if notes_a_row(note) for n in numbers}
     return Replayed(finished_with(step, replayed), rows)
 

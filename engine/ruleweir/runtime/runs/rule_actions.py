@@ -17,7 +17,7 @@ from ruleweir import log
 from ruleweir.action import Action, Context, Failure, Result
 from ruleweir.errors import describe
 from ruleweir.language.secrets import unseal
-from ruleweir.model import Run, Stage, to_datetime
+from ruleweir.model import Event, Run, Stage, to_datetime
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.datasets import open_dataset
@@ -78,11 +78,16 @@ class RuleActions:
         step: str = "",
         behind: bool = False,
         earlier: Sequence[Stage] | None = None,
+        **more: Any,
     ) -> Context:
-        """`earlier` has the stages of the earlier actions, by default all that are done."""
-        done = [stage for stage in run.stages if stage.state == "done"]
+        """`earlier` has the stages of the earlier actions, by default all that are done.
+
+        `more` has further fields of the context.
+        """
+        done = [stage for stage in run.stages if stage.state == "done"] if run.stages else []
         services, given, rule = self._services, run.input, self._current.rule
-        cancelled = threading.Event()
+        cancelled, payload = threading.Event(), given.part(run.part)
+        earlier = done if earlier is None else earlier
         return Context(
             rule=rule.name,
             stored_as=rule.key,
@@ -95,15 +100,12 @@ class RuleActions:
             state=services.store,
             broker=services.broker,
             # Copies, since the rule's next run is given the same objects.
-            payload=deepcopy(given.part(run.part)),
+            payload=payload if payload is None else deepcopy(payload),
             properties=deepcopy(given.properties) if given.properties else {},
-            events=tuple(replace(event, path=unseal(event.path)) for event in given.events),
+            events=tuple(map(_unsealed, given.events)),
             owner=rule.owner,
             callback_reference=rule.callback_reference,
-            results=tuple(
-                Result(stage.text, data=unseal(stage.data), hands_on=stage.hands_on)
-                for stage in (done if earlier is None else earlier)
-            ),
+            results=tuple(map(_result_of, earlier)),
             failure=failure,
             open_dataset=partial(open_dataset, services.store, services.notices, cancelled),
             behind=behind,
@@ -112,12 +114,21 @@ class RuleActions:
             repeated=repeated,
             cancelled=cancelled,
             notices=services.notices.of(run.rule),
+            **more,
         )
 
     def _close_unused(self) -> list[asyncio.Future[None]]:
         unused = [key for key in self._built if key not in self._wanted and not self._users[key]]
         actions = [self._built.pop(key) for key in unused]
         return [self._services.in_worker(_close, one) for one in actions if _needs_closing(one)]
+
+
+def _unsealed(event: Event) -> Event:
+    return replace(event, path=unseal(event.path))
+
+
+def _result_of(stage: Stage) -> Result:
+    return Result(stage.text, data=unseal(stage.data), hands_on=stage.hands_on)
 
 
 def _build(spec: ActionSpec) -> Action[Any]:

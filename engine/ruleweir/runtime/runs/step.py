@@ -240,11 +240,11 @@ async def _call(
 async def untaken(
     services: Services, rule: Rule, spool: Spool | None, run: Run, last: Result
 ) -> int:
-    """Count the run's messages that no action took, once its last action has answered."""
+    """Count a batch's messages that no action took, once its last action has answered."""
     takers, gets_rows = [], False
     for spec in rule.actions:
         if not gets_rows:
-            if not (spec.when and run.messages) or spec.transform or rule.transform:
+            if not spec.when or spec.transform or rule.transform:
                 return 0
             takers.append((rule.reader(spec).decompressed(), spec.when))
         gets_rows = spec.gives_rows

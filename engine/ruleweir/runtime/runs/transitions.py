@@ -50,9 +50,16 @@ class Transitions:
         untaken: int = 0,
     ) -> Transition:
         spec, change, rule, spool = step.spec, Change(), self.current.rule, self.shard.spool
-        stage = Stage(spec.type, spec.digest, "done", seconds=seconds, likeness=step.likeness)
-        started_at = (run.prepared and run.prepared.started_at) or attempt.started_at
-        stage = replace(stage, attempt=attempt.number, started_at=started_at)
+        prepared = run.prepared
+        stage = Stage(
+            spec.type,
+            spec.digest,
+            "done",
+            seconds=seconds,
+            likeness=step.likeness,
+            attempt=attempt.number,
+            started_at=(prepared and prepared.started_at) or attempt.started_at,
+        )
         if isinstance(answer, Prepared):
             stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored())
         else:
@@ -76,7 +83,7 @@ class Transitions:
         if answer.rejected or answer.rescued:
             more = Counters(run.rule, dead_letters=len(answer.rejected), rescued=answer.rescued)
             change.progress.append(more)
-        earlier = run.stages[:-1] if run.prepared else run.stages
+        earlier = run.stages[:-1] if prepared else run.stages
         dead = with_numbers(run.dead, answer.rejected) if answer.rejected else run.dead
         run = replace(run, stages=(*earlier, stage), dead=dead, outage_since=None)
         if stage.state == "done" and not owed(rule.actions, run.stages):
