@@ -49,6 +49,8 @@ CASES = {
     "transform": Case(300_000, transform=QUERY, peers=("pika",)),
     "delta": Case(300_000, table="delta", peers=("pika",)),
     "delta-50000": Case(300_000, window=50_000, table="delta", peers=("pika",)),
+    "iceberg": Case(300_000, table="iceberg", peers=("pika",)),
+    "iceberg-50000": Case(300_000, window=50_000, table="iceberg", peers=("pika",)),
     "drift": Case(drift=0.01),
     "live": Case(live=True),
     "hdfs": Case(40_000, hdfs=True),

@@ -16,7 +16,7 @@ AROUND = 50
 
 def main(arguments):
     parser = argparse.ArgumentParser("python -m benchmarks commits", description=__doc__)
-    parser.add_argument("--actions", nargs="+", default=["DeltaAction"])
+    parser.add_argument("--actions", nargs="+", default=["DeltaAction", "IcebergAction"])
     parser.add_argument("--commits", type=int, default=5000)
     options = parser.parse_args(arguments)
     print(f"| action | ms at commit {AROUND} | at {options.commits:,} | ratio |")

@@ -9,8 +9,8 @@ import psycopg
 
 from tests.campaign.feed import KEYS, body, is_garbled
 from tests.campaign.world import RULES
-from tests.support.delta import delta_rows
 from tests.support.rules import query
+from tests.support.tables import table_rows
 
 
 def audit(world):
@@ -80,9 +80,9 @@ def _stored(action, directory):
         return [], list(directory.rglob(".ruleweir-*"))
     if action == "parquet":
         return query(directory, "n, text"), list(directory.rglob(".ruleweir-*"))
-    added = {name for (name,) in delta_rows(directory, "DISTINCT _file")}
+    added = {name for (name,) in table_rows(action, directory, "DISTINCT _file")}
     drafts = [one for one in files if one.name.startswith("ruleweir-") and one.name not in added]
-    return delta_rows(directory, "n, text"), drafts
+    return table_rows(action, directory, "n, text"), drafts
 
 
 def _held_by_stream(rabbit):

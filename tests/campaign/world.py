@@ -16,7 +16,7 @@ from tests.support.sinks import Postgres
 from tests.support.waiting import until
 
 RULES = sorted(set(KEYS))
-ACTIONS = {"parquet": "ParquetAction", "delta": "DeltaAction"}
+ACTIONS = {"parquet": "ParquetAction", "delta": "DeltaAction", "iceberg": "IcebergAction"}
 
 
 class World:

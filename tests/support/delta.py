@@ -3,18 +3,15 @@
 import json
 from pathlib import Path
 
-import chdb
 import msgspec
 
 from ruleweir.testing import Bodies, make_context
+from tests.support.tables import table_rows
 
 
 def delta_rows(directory, select="*", rest=""):
     """The rows of a query over the table, as lists."""
-    sql = f"SELECT {select} FROM deltaLakeLocal('{directory}') {rest}"
-    options = "SETTINGS output_format_json_quote_64bit_integers = 0, max_threads = 1"
-    found = chdb.query(f"{sql} {options}", "JSONCompactEachRow").bytes()
-    return [json.loads(line) for line in found.splitlines()]
+    return table_rows("delta", directory, select, rest)
 
 
 def delta_numbers(directory):

@@ -12,6 +12,7 @@ from pyiceberg.table import CommitTableRequest, StaticTable
 
 from ruleweir.testing import Bodies, make_context
 from ruleweir_actions.iceberg.action import IcebergAction
+from tests.support.tables import table_rows
 
 
 def iceberg_action(**parameters):
@@ -123,9 +124,4 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def clickhouse(directory, columns):
-    import chdb
-
-    text = chdb.query(
-        f"SELECT {columns} FROM icebergLocal('{directory}') ORDER BY id", "JSONCompactEachRow"
-    )
-    return list(map(json.loads, str(text).splitlines()))
+    return table_rows("iceberg", directory, columns, "ORDER BY id")
