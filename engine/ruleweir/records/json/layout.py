@@ -89,7 +89,8 @@ class Layout:
     def _read(self, documents: list[bytes]) -> pa.Table:
         data = b"\n".join(documents)
         one_block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        return pyarrow.json.read_json(pa.BufferReader(data), one_block, self._options)
+        # `read_json` would start a thread to read ahead, even with `use_threads` off.
+        return pyarrow.json.open_json(pa.BufferReader(data), one_block, self._options).read_all()
 
     def _finish(self, table: pa.Table) -> pa.Table:
         (batch,) = table.to_batches()
