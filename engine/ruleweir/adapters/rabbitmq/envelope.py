@@ -245,6 +245,8 @@ def identities(envelopes: Sequence[bytes], bodies: Sequence[bytes]) -> list[int]
     """For each message a hash of its `message_id` and body, or 0 if it has no id."""
     if envelopes and (place := _shared_id_place(envelopes)):
         return list(map(xxh3_64_intdigest, bodies, map(xxh3_64_intdigest, map(place, envelopes))))
+    if envelopes and _all_lack_ids(envelopes):
+        return [0] * len(envelopes)
     found = []
     for envelope, body in zip(envelopes, bodies, strict=True):
         at = _id_at(envelope)
@@ -263,6 +265,14 @@ def _shared_id_place(envelopes: Sequence[bytes]) -> Callable[[bytes], bytes] | N
     if countOf(map(layout, envelopes), layout(first)) < len(envelopes):
         return None
     return itemgetter(slice(at + 1, at + 1 + first[at]))
+
+
+def _all_lack_ids(envelopes: Sequence[bytes]) -> bool:
+    """True if the first has no `message_id`, and all have its property flags in the same place."""
+    first = envelopes[0]
+    flags_at = (first[5] << 8 | first[6]) + _FRAME_OVERHEAD + _FLAGS
+    layout = itemgetter(5, 6, slice(flags_at, flags_at + 2))
+    return not _id_at(first) and countOf(map(layout, envelopes), layout(first)) == len(envelopes)
 
 
 def _id_at(envelope: bytes) -> int:
