@@ -238,7 +238,7 @@ def test_a_reference_is_resolved_at_use_and_masked_in_faults(monkeypatch):
     monkeypatch.setenv("TARGET_DIR", "/very-secret")
     loaded = load(document)
     assert (loaded.instances, loaded.actions[0].settings().url) == (4, "/very-secret/x")
-    assert "very-secret" not in json.dumps(loaded.actions[0].stored())
+    assert "very-secret" not in json.dumps(loaded.actions[0].stored)
     assert "very-secret" not in str(faults(document | {"Status": "${env:TARGET_DIR}"}))
 
 

@@ -195,8 +195,9 @@ class ActionSpec(RuleModel):
         kind = action_class(self.type)
         return kind.datasets(self.settings(), rule) if issubclass(kind, WritesDatasets) else ()
 
+    @cached_property
     def stored(self) -> dict[str, Any]:
-        """Return what `restored` needs to build this action again. It holds no resolved secret."""
+        """What `restored` needs to build this action again. It holds no resolved secret."""
         text = self.model_dump(include={"type", "parameter"}) | {"retries": self.retries}
         durations = {"timeout": self.timeout, "retryDelay": self.retry_delay}
         return {

@@ -61,7 +61,7 @@ class Transitions:
             started_at=(prepared and prepared.started_at) or attempt.started_at,
         )
         if isinstance(answer, Prepared):
-            stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored())
+            stage = replace(stage, state="prepared", data=answer.data, spec=spec.stored)
         else:
             data = answer.data and seal(answer.data)
             stage = replace(stage, text=answer.text, data=data, hands_on=answer.hands_on)
