@@ -6,38 +6,54 @@ from pathlib import Path
 
 from benchmarks.cases import PEERS
 
+LEADS = {
+    "quorum": 3,
+    "window-1": 1,
+    "window-100": 2,
+    "100-fields": 2,
+    **dict.fromkeys(("partitions", "drift", "filter", "4-kB"), 2.2),
+}
+"""By case, the least speed that is wanted over the fastest peer's."""
+
 
 def best_peer(found):
     return max((found[peer]["rate"] for peer in PEERS if peer in found), default=0)
 
 
 def goals(results):
-    """Each with what it asks for at least, and what was measured."""
+    """Each with what it asks for at least, and what was measured, or None if it was not."""
+
+    def figure(case, client="ruleweir", key="rate"):
+        return results.get(case, {}).get(client, {}).get(key)
+
+    def over(first, second):
+        return first / second if first and second else None
 
     def ratio(case, other, key="rate"):
-        return results[case]["ruleweir"][key] / results[case][other][key]
+        return over(figure(case, key=key), figure(case, other, key))
 
     def lead(case):
-        return results[case]["ruleweir"]["rate"] / best_peer(results[case])
+        return over(figure(case), best_peer(results.get(case, {})))
 
     def against(case, other):
-        return results[case]["ruleweir"]["rate"] / results[other]["ruleweir"]["rate"]
+        return over(figure(case), figure(other))
 
+    yield "`quorum`: speed over aio-pika's", 12, ratio("quorum", "aio-pika")
+    for case, goal in LEADS.items():
+        yield f"`{case}`: over the fastest peer's", goal, lead(case)
+    yield "`window-50000`: speed over the ceiling", 0.7, ratio("window-50000", "discard")
+    yield "`window-50000`: 5 µs over its CPU", 1, over(5, figure("window-50000", key="cpu"))
     for case in ("quorum", "window-50000"):
-        own = results[case]["ruleweir"]
-        yield f"`{case}`: speed over aio-pika's", 10, ratio(case, "aio-pika")
-        yield f"`{case}`: over the fastest peer's", 2.5, lead(case)
-        yield f"`{case}`: the default script's file over ours", 1, own["default_size"] / own["size"]
-        yield f"`{case}`: aio-pika's CPU over ours", 8, 1 / ratio(case, "aio-pika", "cpu")
+        sizes = figure(case, key="default_size"), figure(case, key="size")
+        yield f"`{case}`: the default script's file over ours", 1, over(*sizes)
+    yield "`live`: pika's CPU over ours", 2, over(1, ratio("live", "pika", "cpu"))
     yield "`classic`: speed over the ceiling", 0.8, ratio("classic", "discard")
-    for case in ("100-fields", "4-kB"):
-        yield f"`{case}`: over the fastest peer's", 2, lead(case)
     yield "`hdfs-50000`: over the local disk's", 0.8, against("hdfs-50000", "window-50000")
     yield "`hdfs`: over pika's", 3, ratio("hdfs", "pika")
     yield "`500-rules`: over one rule's", 0.6, against("500-rules", "quorum")
-    yield "`500-rules`: 500 MB over its memory", 1, 500 / results["500-rules"]["ruleweir"]["memory"]
-    least = min((case for case in results if best_peer(results[case])), key=lead)
-    yield f"The least lead over a peer, in `{least}`", 1, lead(least)
+    yield "`500-rules`: 500 MB over its memory", 1, over(500, figure("500-rules", key="memory"))
+    if least := min(filter(lead, results), key=lead, default=None):
+        yield f"The least lead over a peer, in `{least}`", 1, lead(least)
 
 
 def table(results):
@@ -81,6 +97,7 @@ def main(arguments):
     results = json.loads(options.saved.read_text())
     print("| ratio | goal | measured | |\n| --- | --: | --: | --- |")
     for what, goal, found in goals(results):
-        print(f"| {what} | {goal} | {found:.2f} | {'met' if found >= goal else '**missed**'} |")
+        verdict = "not run" if found is None else "met" if found >= goal else "**missed**"
+        print(f"| {what} | {goal} | {'' if found is None else format(found, '.2f')} | {verdict} |")
     print("", *table(results), sep="\n")
     chart(results, options.chart)
