@@ -4,17 +4,22 @@ import pytest
 
 from ruleweir.model import to_iso
 from ruleweir.model.rates import ALL_RULES, Flow
+from ruleweir.rules.files import load_document
 from ruleweir.runtime import rates
-from tests.support.rules import count_window, numbered
+from tests.support.rules import count_window, numbered, rule
 from tests.support.simulation import START
 
 pytestmark = pytest.mark.parametrize("sim", ["steady", "on PostgreSQL"], indirect=True)
-INPUT = {"type": "MQ", "MQName": "q"}
 
 
 @pytest.fixture(autouse=True)
 def _only_the_test_samples(monkeypatch):
     monkeypatch.setattr(rates, "_SHORTEST_SECONDS", 60)
+
+
+def apply_window_rule(sim):
+    document = rule("r", {"type": "LogAction"}, schedule=count_window(1000, maxWait="3d"))
+    sim.service.apply(load_document(document, "test"))
 
 
 def points(sim, name=""):
@@ -23,7 +28,7 @@ def points(sim, name=""):
 
 
 async def test_rates_and_lag_are_kept_for_a_day_and_unwatched_time_has_none(sim):
-    await sim.apply(count_window(1000, maxWait="3d"), {"type": "LogAction"}, input=INPUT)
+    apply_window_rule(sim)
     store = sim.service.store
     recorder = rates.RateRecorder(store, lambda: sim.now)
     await sim.deliver(numbered(0, 30))
@@ -46,7 +51,7 @@ async def test_rates_and_lag_are_kept_for_a_day_and_unwatched_time_has_none(sim)
 
 
 async def test_nodes_add_up_and_an_idle_rule_has_no_row(sim):
-    await sim.apply(count_window(10), {"type": "LogAction"}, input=INPUT)
+    apply_window_rule(sim)
     store = sim.service.store
     store.add_flows(START, START + 9000, {ALL_RULES: Flow(10, 7000), "other": Flow(10, 7000)})
     store.add_flows(START + 1000, START + 10_000, {ALL_RULES: Flow(30, 2000)})

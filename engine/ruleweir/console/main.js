@@ -9,6 +9,7 @@ import { generatorPage } from "./pages/generator.js";
 import { graphPage } from "./pages/graph.js";
 import { overviewPage } from "./pages/overview.js";
 import { rulePage } from "./pages/rule.js";
+import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { empty, notice } from "./parts/blocks.js";
 import { unsavedTexts } from "./parts/unsaved.js";
@@ -22,6 +23,7 @@ const PAGES = new Map([
   ["editor", { open: editorPage, label: "Editor" }],
   ["cron", { open: generatorPage, label: "Cron generator" }],
   ["rule", { open: rulePage }],
+  ["run", { open: runPage }],
 ]);
 let current;
 let visits = 0;

@@ -15,9 +15,9 @@ import {
   ruleName,
   table,
 } from "../parts/blocks.js";
-import { rateChart } from "../parts/charts.js";
 import { pauseOrResume, retryParked, runNow } from "../parts/commands.js";
 import { noticeList } from "../parts/notices.js";
+import { flowCharts } from "../parts/rates.js";
 import { RuleList, flowTable, noMatch, scheduleTable } from "../parts/rule-list.js";
 import { isAbsent, pulse, troubleCount } from "../pulse.js";
 import { recordTotals, totalRates } from "../samples.js";
@@ -34,11 +34,12 @@ const totals = new Feed(1, async () => {
   recordTotals(sums);
   return sums;
 });
+const charts = flowCharts();
 let hasChosenKind = false;
 
 export function overviewPage() {
-  list.feed.value = totals.value = null;
-  const feeds = [list.feed, totals];
+  list.feed.value = totals.value = charts.feed.value = null;
+  const feeds = [list.feed, totals, charts.feed];
   return { title: "Overview", feeds, view: () => pulse.value && view(pulse.value) };
 }
 
@@ -150,7 +151,7 @@ function flow({ queued, uncounted, pending, parked, dead_letters: dead }) {
       figure("Pending", short(pending), parked ? `${short(parked)} parked` : "in windows and runs"),
       figure("Dead letters", short(dead), "set aside", dead > 0 && "warn"),
     ),
-    rateChart(points),
+    charts.view(points),
   );
 }
 

@@ -5,13 +5,16 @@ import { h } from "../dom.js";
 import { link, remember, ruleLink } from "../links.js";
 import { Feed } from "../live.js";
 import { empty, figure, heading, loaded, moment, notice, ruleBadge } from "../parts/blocks.js";
-import { rateChart, windowMeter } from "../parts/charts.js";
+import { windowMeter } from "../parts/charts.js";
 import { archive, flush, pauseOrResume, remove, retryParked, runNow } from "../parts/commands.js";
 import { tabs } from "../parts/controls.js";
 import { datasetPanel } from "../parts/dataset.js";
+import { gridPanel } from "../parts/grid.js";
 import { lettersPanel } from "../parts/letters.js";
 import { noticeList } from "../parts/notices.js";
+import { flowCharts } from "../parts/rates.js";
 import { runsPanel } from "../parts/runs.js";
+import { tailPanel } from "../parts/tail.js";
 import { cronOf, lookUp } from "../rule-text.js";
 import { ratesOf, record } from "../samples.js";
 import { dateTime, number, plural, sentence, short } from "../words.js";
@@ -27,24 +30,30 @@ export function rulePage({ name = "", tab: asked }) {
   detail.isWanted = () => !isGone();
   const panels = {
     runs: runsPanel(name),
+    dates: gridPanel(name),
+    messages: tailPanel(name),
     letters: lettersPanel(name),
     data: datasetPanel(name),
     text: textPanel(name),
   };
   let tab = Object.hasOwn(panels, asked) ? asked : "runs";
   for (const [id, panel] of Object.entries(panels)) {
-    for (const feed of panel.feeds) feed.isWanted = () => tab === id && !isGone();
+    for (const feed of panel.feeds) onlyWhile(feed, () => tab === id && !isGone());
   }
+  const charts = flowCharts(name);
+  onlyWhile(charts.feed, () => Boolean(detail.value?.summary.window) && !isGone());
   const choose = (id) => {
     tab = id;
     remember(ruleLink(name, id));
-    for (const feed of panels[id].feeds) feed.refresh();
+    for (const feed of panels[id].feeds) if (feed.isWanted()) feed.refresh();
   };
 
   function view(found) {
     const { summary } = found;
     const labels = {
       runs: "Runs",
+      dates: "By date",
+      ...((summary.window || tab === "messages") && { messages: "Messages" }),
       letters: "Dead letters",
       data: "Files and schema",
       text: "Definition",
@@ -54,16 +63,21 @@ export function rulePage({ name = "", tab: asked }) {
       summary.problem &&
         notice("bad", "This rule needs attention", sentence(summary.problem), retryParked(summary)),
       noticeList(found.books.notices, summary.name),
-      summary.window ? flow(summary) : timing(summary),
+      summary.window ? flow(summary, charts) : timing(summary),
       h("section.card", tabs("About this rule", labels, tab, choose, panels[tab].view(found))),
     ];
   }
 
   return {
     title: name,
-    feeds: [detail, ...Object.values(panels).flatMap((panel) => panel.feeds)],
+    feeds: [detail, charts.feed, ...Object.values(panels).flatMap((panel) => panel.feeds)],
     view: () => (isGone() ? missing(detail.error.message) : loaded(detail, view)),
   };
+}
+
+function onlyWhile(feed, isShown) {
+  const { isWanted } = feed;
+  feed.isWanted = () => isShown() && isWanted();
 }
 
 const missing = (why) =>
@@ -96,7 +110,7 @@ function top({ summary, definition }) {
   );
 }
 
-function flow({ name, books, window, queued, next_run }) {
+function flow({ name, books, window, queued, next_run }, charts) {
   const left = `${short(books.filtered)} filtered, ${short(books.duplicates)} duplicates`;
   return h(
     "section.card.flow",
@@ -128,7 +142,7 @@ function flow({ name, books, window, queued, next_run }) {
         h("dd", windowMeter(window), next_run && h("small", "Next run ", moment(next_run))),
       ),
     ),
-    rateChart(ratesOf(name)),
+    charts.view(ratesOf(name)),
   );
 }
 

@@ -1,45 +1,29 @@
 // Rates over time, and how full a window is.
 
 import { h } from "../dom.js";
-import { now, number, rate, relative, span } from "../words.js";
+import { now, number, rate, relative } from "../words.js";
 
-const SHORTEST_SECONDS = 15;
 const SPARK_SECONDS = 60;
 
-/** The newest point is at the right edge, and there is one for each second. */
-function plot(points, seconds, top) {
-  const shown = points.slice(-seconds - 1);
-  const x = (at) => (100 - ((shown.length - 1 - at) * 100) / seconds).toFixed(2);
-  const line = shown.map((value, at) => `${x(at)},${(100 - (value * 100) / top).toFixed(2)}`);
+/** The newest point is at the right edge, and null leaves a gap. A step lasts until the next. */
+export function plot(points, length, top, areSteps = false) {
+  const shown = points.slice(-length - 1);
+  const x = (at) => (100 - ((shown.length - 1 - at) * 100) / length).toFixed(2);
+  const lines = [[]];
+  for (const [at, value] of shown.entries()) {
+    const y = (100 - (value * 100) / top).toFixed(2);
+    if (value === null) lines.push([]);
+    else lines.at(-1).push(...(areSteps ? [[x(at - 1), y]] : []), [x(at), y]);
+  }
+  const drawn = lines.filter((line) => line.length > 1);
+  const area = (line) => `M${line[0][0]},100L${line.join("L")}V100Z`;
   return h(
     "svg",
     { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
-    line.length > 1 && [
-      h("path.area", { d: `M${x(0)},100L${line.join("L")}L100,100Z` }),
-      h("path.line", { d: `M${line.join("L")}` }),
+    drawn.length > 0 && [
+      h("path.area", { d: drawn.map(area).join("") }),
+      h("path.line", { d: drawn.map((line) => `M${line.join("L")}`).join("") }),
     ],
-  );
-}
-
-function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value);
-}
-
-export function rateChart(points) {
-  const seconds = Math.max(SHORTEST_SECONDS, points.length - 1);
-  const peak = Math.max(0, ...points);
-  const top = roundUp(Math.max(1, peak));
-  const label = `Messages a second over the last ${span(seconds)}. The peak was ${rate(peak)}.`;
-  return h(
-    "div.chart",
-    { role: "img", "aria-label": label },
-    h(
-      "div.scale",
-      [top, top / 2, 0].map((value) => h("span", rate(value))),
-    ),
-    h("div.plot", plot(points, seconds, top), points.length < 2 && h("span", "Measuring…")),
-    h("div.axis", h("span", `${span(seconds)} ago`), h("span", "now")),
   );
 }
 

@@ -68,13 +68,14 @@ export function flush({ name, status, window }) {
   );
 }
 
-const retry = async (target) =>
-  outcome(await command(`retries/${segment(target)}`), "The parked messages are being run again.");
+const retry = async (target, done = "The parked messages are being run again.") =>
+  outcome(await command(`retries/${segment(target)}`), done);
 
 export const retryParked = ({ name, books }) =>
   offer(books.parked > 0, "Retry parked", name, () => retry(name));
 
-export const retryRun = (run) => offer(run.parked, "Retry", run.id, () => retry(run.id));
+export const retryRun = ({ id, can_retry: isPossible }) =>
+  offer(isPossible, "Retry", id, () => retry(id, "The run goes on from the action that failed."));
 
 export function cancelRun({ id, finished_at }) {
   return offer(!finished_at, "Cancel run", id, async () => {

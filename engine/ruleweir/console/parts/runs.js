@@ -1,38 +1,78 @@
-// A rule's runs: on a timeline, and each with its stages.
+// A rule's runs: on a timeline, and in a list where one can be opened.
 
-import { get } from "../api.js";
+import { get, segment } from "../api.js";
 import { h, isSelected } from "../dom.js";
 import { Feed, redraw } from "../live.js";
 import { clock, dateTime, duration, now, plural, sentence, titled } from "../words.js";
 import { badge, empty, loaded, toneOf } from "./blocks.js";
-import { cancelRun, retryRun } from "./commands.js";
 import { Pager, select } from "./controls.js";
+import { OpenRun } from "./run.js";
+
+export { stages } from "./run.js";
 
 const PAGE_SIZE = 20;
 const STATUSES = "WAITING RUNNING COMPLETED FAILED KILLED REPLACED SKIPPED ABORTED DROPPED LATE".split(
   " ",
 );
 
+/** Pages of runs that stand still while one is read. `filters` gives the query, or null for none. */
+export class RunList {
+  pager = new Pager();
+  opened = new OpenRun();
+  runs = [];
+  isHeld = false;
+  #asked = null;
+  #turn = 0;
+
+  constructor(filters) {
+    this.feed = new Feed(2, async () => {
+      const query = { ...filters(), cursor: this.pager.cursor, limit: PAGE_SIZE };
+      const [page, asked] = [await get("runs", query), JSON.stringify(query)];
+      return { ...page, asked, strays: asked === this.#asked ? await this.#stray(page) : [] };
+    });
+    this.feed.isWanted = () => Boolean(filters());
+    this.feeds = [this.feed, ...this.opened.feeds];
+  }
+
+  /** A run that is held on show may end after it has left the page, so each is asked in turn. */
+  async #stray({ items }) {
+    const known = new Set([this.opened.id, ...items.map((run) => run.id)]);
+    const left = this.runs.filter((run) => !known.has(run.id) && (!run.finished_at || run.can_retry));
+    if (!this.isHeld || !left.length) return [];
+    const { id } = left[this.#turn++ % left.length];
+    return get(`runs/${segment(id)}`).then(Array.of, () => []);
+  }
+
+  /** Call this before `entries`. New runs would push the one that is being read off the page. */
+  update({ items, asked, strays }) {
+    if (asked !== this.#asked) this.runs = items;
+    this.isHeld = asked === this.#asked && (Boolean(this.opened.id) || isBeingRead());
+    const fresh = new Map([...strays, ...items].map((run) => [run.id, run]));
+    if (this.opened.run) fresh.set(this.opened.id, this.opened.run);
+    this.runs = (this.isHeld ? this.runs : items).map((run) => fresh.get(run.id) ?? run);
+    this.#asked = asked;
+    if (!this.runs.some((run) => run.id === this.opened.id)) this.opened.id = "";
+  }
+
+  entries() {
+    const one = (run) => entry(run, this.opened);
+    return h("div.entries", { id: "runs" }, this.runs.map(one));
+  }
+}
+
 export function runsPanel(name) {
-  const pager = new Pager();
   let status = "";
-  let shown = { asked: null, runs: [] };
-  const feed = new Feed(2, async () => {
-    const query = { rule: name, status, cursor: pager.cursor, limit: PAGE_SIZE };
-    return { ...(await get("runs", query)), asked: JSON.stringify(query) };
-  });
+  const list = new RunList(() => ({ rule: name, status }));
+  const { feed, pager } = list;
   const filter = (value) => {
     status = value;
     pager.reset();
     feed.refresh();
   };
 
-  function body({ items, asked }, summary) {
-    // New runs would push the one that is being read down the page, and then off it.
-    const isHeld = asked === shown.asked && isBeingRead();
-    const fresh = new Map(items.map((run) => [run.id, run]));
-    shown = { asked, runs: isHeld ? shown.runs.map((run) => fresh.get(run.id) ?? run) : items };
-    const isBehind = items[0]?.id !== shown.runs[0]?.id;
+  function body(page, summary) {
+    list.update(page);
+    const isBehind = page.items[0]?.id !== list.runs[0]?.id;
     const options = [["", "Any outcome"], ...STATUSES.map((one) => [one, titled(one)])];
     return [
       h(
@@ -40,17 +80,15 @@ export function runsPanel(name) {
         h("p.muted", isBehind ? "Newer runs wait while you read this one." : "Newest first."),
         select("Outcome", options, status, filter),
       ),
-      shown.runs.length
-        ? [
-            timeline(shown.runs, !isHeld && !pager.cursor),
-            h("div.entries", { id: "runs" }, shown.runs.map(entry)),
-          ]
+      list.runs.length
+        ? [timeline(list.runs, !list.isHeld && !pager.cursor), list.entries()]
         : noRuns(summary, status),
       pager.view(feed, "Newer", "Older"),
     ];
   }
 
-  return { feeds: [feed], view: ({ summary }) => loaded(feed, (page) => body(page, summary)) };
+  const view = ({ summary }) => loaded(feed, (page) => body(page, summary));
+  return { feeds: list.feeds, view };
 }
 
 function isBeingRead() {
@@ -95,7 +133,7 @@ function timeline(runs, reachesNow) {
   );
 }
 
-function entry(run) {
+function entry(run, opened) {
   const facts = [
     run.cause,
     run.messages > 0 && plural(run.messages, "message"),
@@ -103,11 +141,14 @@ function entry(run) {
     run.parked && "parked",
   ];
   const took = run.started_at && duration(Math.max(0, endOf(run) - startOf(run)) / 1000);
-  const ticks =
-    dateTime(run.logical_time) + (run.through ? ` through ${dateTime(run.through)}` : "");
+  const isOpen = run.id === opened.id;
+  const ontoggle = ({ target }) => {
+    if (target.open !== (run.id === opened.id)) opened.open(target.open ? run.id : "");
+    redraw();
+  };
   return h(
     "details",
-    { key: run.id, id: `run-${run.id}`, ontoggle: redraw },
+    { key: run.id, id: `run-${run.id}`, open: isOpen, ontoggle },
     h(
       "summary",
       badge(run.status),
@@ -119,27 +160,6 @@ function entry(run) {
       ),
       h("span.muted", took),
     ),
-    h(
-      "div.stack",
-      h("p.muted", "Run ", h("code", run.id), `, for ${ticks}`),
-      run.earlier_batches && h("p", run.earlier_batches),
-      stages(run),
-      run.failover.map((result) => h("p", h("b", "Failover: "), result)),
-      h("div.row", retryRun(run), cancelRun(run)),
-    ),
+    isOpen && h("div.stack", opened.view()),
   );
-}
-
-export function stages(run) {
-  const stage = ({ action, state, result, seconds, files }) =>
-    h(
-      "li",
-      h("b", action),
-      h("span.muted", ` ${state} in ${duration(seconds)}`),
-      result && h("p", result),
-      files.map((file) => !result.includes(file) && h("code.file", file)),
-    );
-  return run.stages.length
-    ? h("ol.stages", run.stages.map(stage))
-    : h("p.muted", "No action has finished.");
 }
