@@ -64,9 +64,10 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
         for notice in followed.status.notices:
             print_notice(notice, followed.status.name)
         _print_transforms(followed.transforms)
+    repeats = f"{plural(status.duplicates, 'duplicate')}, " if status.duplicates else ""
     print(
         f"\n{plural(status.received, 'message')}: {status.done:,} done, "
-        f"{status.filtered:,} filtered, "
+        f"{status.filtered:,} filtered, {repeats}"
         f"{plural(status.dead_letters, 'dead letter')}, {plural(status.rescued, 'rescued value')}."
     )
 

@@ -49,7 +49,7 @@ async def publish_file(broker: Broker, rule: Rule, path: Path, route: tuple[str,
             messages = []
             for number, body in enumerate(bodies, count + 1):
                 try:
-                    sent = _as_protobuf(rule, body) if is_binary else body
+                    sent = as_protobuf(rule, body) if is_binary else body
                 except BadMessage as error:
                     raise Refused(
                         f"{path}: message {number}: {error}. {count:,} were sent."
@@ -63,7 +63,8 @@ async def publish_file(broker: Broker, rule: Rule, path: Path, route: tuple[str,
     return count
 
 
-def _as_protobuf(rule: Rule, line: bytes) -> bytes:
+def as_protobuf(rule: Rule, line: bytes) -> bytes:
+    """Return the binary, framed message of which a line is the JSON form."""
     reader = rule.reader()
     assert reader.protobuf
     assert reader.settings

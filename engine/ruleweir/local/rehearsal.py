@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,18 @@ from typing import Any
 import msgspec
 
 from ruleweir import log
-from ruleweir.errors import Refused, RuleweirError
-from ruleweir.language.rule_model import look_up, shown
+from ruleweir.errors import BadMessage, Refused, RuleweirError
+from ruleweir.language.rule_model import fold, look_up, shown
 from ruleweir.language.secrets import mask, mask_definition
 from ruleweir.language.templates import verbatim
 from ruleweir.local.message_file import read_lines
 from ruleweir.local.offline import Outcome, run_offline
+from ruleweir.local.publishing import as_protobuf
 from ruleweir.model import envelope
 from ruleweir.replies import FileSample, Rehearsal, Rejection, RuleStatus
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import Definition, load_document
+from ruleweir.rules.rule import Rule
 from ruleweir.rules.schedules import PartitionsSchedule
 from ruleweir.service.run_views import run_view
 
@@ -45,7 +48,8 @@ def rehearse(
 ) -> tuple[Rehearsal, Outcome]:
     """Run a rule that `with_stand_ins` has rewritten. Also return all that came of it."""
     blanks: list[int] = []
-    outcome = run_offline(document, read_lines(messages, blanks), on_progress, base, followers)
+    bodies = _as_sent(load_document(document, "rule", base)[0].rule, read_lines(messages, blanks))
+    outcome = run_offline(document, bodies, on_progress, base, followers)
     places = (
         (envelope.delivery_tag(one.envelope), one) for one in outcome.dead_letters[:_MOST_SHOWN]
     )
@@ -56,6 +60,20 @@ def rehearse(
     runs = [run_view(run, outcome.status.name) for run in outcome.runs]
     rows = first_rows(outcome.files)
     return Rehearsal(outcome.status, runs, rejections, rows, outcome.transforms), outcome
+
+
+def _as_sent(rule: Rule, groups: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+    """For a protobuf rule, make binary each line that is the JSON form of its message."""
+    if rule.reader().message_format != "protobuf":
+        return groups
+
+    def encoded(line: bytes) -> bytes:
+        try:
+            return as_protobuf(rule, line)
+        except BadMessage:
+            return line  # The engine judges it, and its dead letter names the line.
+
+    return (list(map(encoded, lines)) for lines in groups)
 
 
 def rehearse_in_subprocess(definition: Definition, messages: str) -> Rehearsal:
@@ -131,12 +149,17 @@ def _with_files(rehearsal: Rehearsal, files: list[Path], out: Path) -> Rehearsal
 def with_stand_ins(definition: Definition, out: Path, *, apart: bool = False) -> dict[str, Any]:
     """Return the rule with each action that would reach outside replaced by a description.
 
-    With `apart`, each dataset has a directory of its own below `out`.
+    With `apart`, or if the rule writes several, each dataset has a directory of its own below `out`.
     """
     rule = definition.rule
     if rule.input is None:
         raise Refused(f'"{rule.name}" has no input to try. `ruleweir next` shows when it fires.')
-    document = _harmless(definition, out, apart=apart)
+    writers = sum(bool(spec.datasets(rule.name)) for spec in rule.actions)
+    document = _harmless(definition, out, apart=apart or writers > 1)
+    # The lines are plain UTF-8, however the real senders encode their bodies.
+    document["input"] = {
+        key: value for key, value in document["input"].items() if fold(key) != "contentencoding"
+    }
     if rule.plan:  # The end of the file stands for the trigger.
         document["schedule"] = {"trigger": "periodic", "window": "count", "countsize": 2**53}
     return document
@@ -155,13 +178,17 @@ def as_follower(definition: Definition, out: Path) -> Definition:
 
 
 def _harmless(definition: Definition, out: Path, *, apart: bool) -> dict[str, Any]:
-    rule, actions = definition.rule, []
+    rule, actions, uses = definition.rule, [], Counter[Path]()
     written = look_up(definition.document, "actions")
     for spec, text in zip(
         rule.actions, written if isinstance(written, list) else [written], strict=True
     ):
         names = (re.sub(r"[^\w-]+", "_", name) for name in spec.datasets(rule.name) if apart)
-        parameters = action_class(spec.type).redirected(dict(spec.parameter), out.joinpath(*names))
+        place = out.joinpath(*names)
+        uses[place] += 1
+        if place != out and uses[place] > 1:  # Unnamed datasets all have the rule's name.
+            place = place.with_name(f"{place.name}.{uses[place]}")
+        parameters = action_class(spec.type).redirected(dict(spec.parameter), place)
         # As they were written: the parsed ones hold the values of variables.
         choosing = {key: look_up(text, key) for key in _CHOOSING}
         if parameters is None:
