@@ -5,17 +5,23 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from ruleweir.language.fields import OneOrMore
 from ruleweir.language.templates import Template
 from ruleweir.rules.catalog import action_class, action_names
 from ruleweir.rules.rule import Rule
 
 
-class _Untitled(GenerateJsonSchema):
+class _ForEditors(GenerateJsonSchema):
     def encode_default(self, dft: Any) -> Any:
         return dft.text if isinstance(dft, Template) else super().encode_default(dft)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def function_before_schema(self, schema: Any) -> dict[str, Any]:
+        found = super().function_before_schema(schema)
+        is_one_or_more = schema["function"]["function"] is OneOrMore.func
+        return {"anyOf": [found["items"], found]} if is_one_or_more else found
 
 
 def json_schema() -> dict[str, Any]:
@@ -23,7 +29,7 @@ def json_schema() -> dict[str, Any]:
     settings = {name: action_class(name).Settings for name in action_names()}
     models: list[type[BaseModel]] = [Rule, *settings.values()]
     references, schema = models_json_schema(
-        [(model, "validation") for model in models], schema_generator=_Untitled
+        [(model, "validation") for model in models], schema_generator=_ForEditors
     )
     definitions = schema["$defs"]
     for definition in definitions.values():

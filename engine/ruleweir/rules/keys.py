@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field
 
 from ruleweir.language.expressions import Expression
 from ruleweir.language.fields import Count, Jmespath, OneOrMore, PositiveDuration
@@ -23,12 +23,7 @@ def _from_the_message(key: tuple[Expression, ...]) -> tuple[Expression, ...]:
     return key
 
 
-_Key = Annotated[
-    tuple[Jmespath, ...],
-    OneOrMore,
-    AfterValidator(_not_empty),
-    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
-]
+_Key = Annotated[tuple[Jmespath, ...], OneOrMore, AfterValidator(_not_empty)]
 
 
 class Dedupe(RuleModel):
