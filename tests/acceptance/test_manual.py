@@ -22,11 +22,11 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readmes_rule_is_the_one_that_init_writes(tmp_path):
+def test_the_tutorials_rule_is_the_one_that_init_writes(tmp_path):
     cli("init", tmp_path)
     written = json.loads((tmp_path / "orders.json").read_text())
     del written["$schema"]
-    assert samples(ROOT / "README.md") == [written]
+    assert samples(ROOT / "docs" / "tutorial.md") == [written]
 
 
 @each_page
@@ -38,7 +38,8 @@ def test_every_link_leads_somewhere(page):
 
 
 @each_page
-def test_every_sample_of_a_rule_an_action_or_a_schedule_loads(page):
+def test_every_sample_of_a_rule_an_action_or_a_schedule_loads(page, monkeypatch):
+    monkeypatch.setenv("SHOP_SALT", "pepper")
     usual = {
         "RuleName": "r",
         "input": {"type": "MQ", "MQName": "q"},
@@ -46,10 +47,24 @@ def test_every_sample_of_a_rule_an_action_or_a_schedule_loads(page):
     }
     for sample in samples(page):
         if "RuleName" in sample:
-            load_document(sample, page.name)
+            load_document(sample, page.name, str(ROOT / "rules"))
         elif "type" in sample:
             load_document(usual | {"actions": [sample]}, page.name)
         elif "trigger" in sample:
             load_document(usual | {"schedule": sample}, page.name)
         elif "input" in sample:
             load_document(usual | sample, page.name)
+
+
+def test_the_architecture_names_real_code_and_every_layer():
+    named = set(re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs/architecture.md").read_text()))
+    package = ROOT / "engine" / "ruleweir"
+    for path in named:
+        assert any((top / path).exists() for top in (package, ROOT / "actions", ROOT)), path
+    layers = {one.name + "/" * one.is_dir() for one in package.glob("[a-z]*")} - {"py.typed"}
+    assert layers <= named
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in PAGES[1:]}

@@ -194,7 +194,7 @@ def _harmless(definition: Definition, out: Path, *, apart: bool) -> dict[str, An
         if parameters is None:
             said = verbatim(f"{spec.type} {shown(mask_definition(spec.parameter))}")
             # `{error}` is empty here. It keeps `${env:NAME}` from being read as a reference.
-            message = said.replace("${", "${error}{") + " with {count} messages"
+            message = said.replace("${", "${error}{") + " with a batch of {count}"
             actions.append({"type": STAND_IN, "parameter": {"message": message}} | choosing)
         else:
             actions.append({"type": spec.type, "parameter": parameters} | choosing)
