@@ -1,4 +1,4 @@
-"""`ruleweir try` reads a file of messages as `ruleweir publish` does, and accounts for each line."""
+"""`ruleweir try` reads a file as `ruleweir publish` does, and accounts for each line."""
 
 import json
 

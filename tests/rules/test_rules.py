@@ -42,8 +42,7 @@ def test_the_examples_load_and_match_the_json_schema(directory, monkeypatch):
     definitions, found = check_paths([directory])
     assert len(definitions) >= 3
     assert found == []
-    for definition in definitions:
-        jsonschema.validate(definition.document, json_schema())
+    jsonschema.validate([one.document for one in definitions], json_schema())
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def _with_files(rehearsal: Rehearsal, files: list[Path], out: Path) -> Rehearsal
 def with_stand_ins(definition: Definition, out: Path, *, apart: bool = False) -> dict[str, Any]:
     """Return the rule with each action that would reach outside replaced by a description.
 
-    With `apart`, or if the rule writes several, each dataset has a directory of its own below `out`.
+    With `apart`, or if the rule writes several, each dataset has its own directory below `out`.
     """
     rule = definition.rule
     if rule.input is None:
