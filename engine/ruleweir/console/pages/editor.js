@@ -1,53 +1,90 @@
 // Writing a rule: checked as it is typed, tried on messages, and applied.
 
-import { call, get, isAdmin, rulePath } from "../api.js";
+import { Refusal, get, isAdmin } from "../api.js";
 import { h } from "../dom.js";
-import { discard, isEdited, openDraft, ruleIn, takeSchedule } from "../drafts.js";
-import { go, link, remember, ruleLink } from "../links.js";
+import { isEdited, openDraft, ruleIn, takeSchedule } from "../drafts.js";
+import { apply, checked, ruleBehind } from "../editor/applying.js";
+import { link, remember } from "../links.js";
 import { Feed, debounced, redraw } from "../live.js";
 import { card, faultList, faultsOf, heading, loaded, notice, ruleName } from "../parts/blocks.js";
 import { action, confirmed, copyButton, say } from "../parts/feedback.js";
 import { trialCard } from "../parts/trial.js";
-import { cronOf } from "../rule-text.js";
-import { sentence } from "../words.js";
+import { timingOf } from "../rule-text.js";
 
-export function editorPage({ rule: name = "", cron, timezone }) {
+// A check also depends on other rules, which may change while the text stands still.
+const CHECK_SECONDS = 15;
+
+const loadEditor = () =>
+  import("../editor/index.js").catch(() => {
+    throw new Refusal(0, "The editor could not be loaded. Reload this page.");
+  });
+
+const fileOf = ({ summary }) => summary?.status !== "Removed" && summary?.file;
+
+/** `cron` and `timezone` come from the generator, and `from` is set if this page had opened it. */
+export function editorPage({ rule: name = "", cron, timezone, from }) {
+  let editor, query;
+  let checks = 0;
+  let marks = JSON.stringify({ ranges: [] });
   const opened = new Feed(Infinity, async () => {
+    editor = await loadEditor();
+    query ??= editor.queryCard(write);
     const draft = await openDraft(name);
-    if (cron && !takeSchedule(draft, cron, timezone)) {
+    if (cron && !takeSchedule(draft, cron, timezone, from === "editor")) {
       say(`The text is not the JSON of one rule, so "${cron}" was not put in it.`, "bad");
     }
     cron = null;
     check.dueAt = 0;
     return draft;
   });
-  const check = new Feed(Infinity, () => checked(opened.value.text, opened.value.name));
+  const schema = new Feed(Infinity, () => get("schema"));
+  const check = new Feed(CHECK_SECONDS, async () => {
+    const draft = opened.value;
+    const { text } = draft;
+    const found = await checked(text, ruleBehind(draft), Boolean(fileOf(draft))).catch((error) => {
+      if (error.status !== 404) throw error;
+      return checked(text); // The rule has gone, and applying offers to create it again.
+    });
+    const ranges = editor.marksOf(text, found.faults);
+    // The count makes equal ranges be marked anew, since an edit may have moved the old marks.
+    if (text === draft.text) marks = JSON.stringify({ ranges, count: ++checks });
+    return { ...found, text, ranges };
+  });
   check.isWanted = () => opened.value && isAdmin();
+  schema.isWanted = () => check.isWanted() && check.value;
   const checkSoon = debounced(400, () => check.refresh());
   const trial = trialCard();
   if (cron) remember(link("editor", { rule: name }));
 
+  function write(text) {
+    opened.value.text = text;
+    checkSoon();
+    redraw();
+  }
+
   async function revert() {
     if (!(await confirmed("Discard your changes?", "The text goes back to how it was.", "Discard")))
       return;
-    discard(name);
+    write(opened.value.saved);
     await opened.refresh();
   }
 
   function view(draft) {
-    const file = draft.summary?.status !== "Removed" && draft.summary?.file;
-    const oninput = (event) => {
-      draft.text = event.target.value;
-      checkSoon();
-      redraw();
+    const file = fileOf(draft);
+    const source = {
+      key: isAdmin(),
+      id: "source",
+      label: "Rule",
+      language: "json",
+      readonly: !isAdmin(),
+      value: draft.text,
+      marks,
+      oninput: (event) => write(event.target.value),
+      oncomplete: (context) => editor.schemaCompletion(schema.value, context),
     };
-    const text = { "aria-label": "Rule", spellcheck: "false", wrap: "off", readonly: !isAdmin() };
+    const generator = link("cron", { ...timingOf(ruleIn(draft.text)), rule: name, from: "editor" });
     const tools = [
-      h(
-        "a.button",
-        { href: link("cron", { ...cronOf(ruleIn(draft.text)), rule: name }) },
-        "Choose a schedule",
-      ),
+      h("a.button", { href: generator }, "Choose a schedule"),
       copyButton(draft.text),
       name && isEdited(draft) && action("Apply as a new rule", "", () => apply(draft, true)),
       isEdited(draft) && h("button", { onclick: revert }, "Discard"),
@@ -56,6 +93,7 @@ export function editorPage({ rule: name = "", cron, timezone }) {
       ? ["The text of ", ruleName(draft.summary.name), "."]
       : "A new rule, as in a rule file.";
     const fromFile = ["You can change and try it here. To save it, edit ", h("code", file), "."];
+    const said = h("div.padded", { "aria-live": "polite" }, verdict(check, draft.text));
     return [
       heading(
         "Editor",
@@ -71,79 +109,27 @@ export function editorPage({ rule: name = "", cron, timezone }) {
       isAdmin() && file && notice("plain", "This rule comes from a file", fromFile),
       h(
         "div.split",
-        card(
-          "Rule",
-          isAdmin() && tools,
-          h("textarea.source", { ...text, value: draft.text, oninput }),
-        ),
-        isAdmin() &&
-          h(
-            "div.stack",
-            card("Check", null, h("div.padded", { "aria-live": "polite" }, verdict(check))),
-            trial(draft, check.value),
-          ),
+        card("Rule", isAdmin() && tools, h("code-editor", source)),
+        isAdmin() && h("div.stack", card("Check", null, said), trial(draft, check.value)),
       ),
+      isAdmin() && query(draft),
     ];
   }
 
-  return { title: "Editor", feeds: [opened, check], view: () => loaded(opened, view) };
+  return { title: "Editor", feeds: [opened, check, schema], view: () => loaded(opened, view) };
 }
 
-function verdict({ value, error }) {
-  if (!value && !error) return h("p.muted", "Checking…");
-  const faults = error ? faultsOf(error) : value.faults;
-  if (faults.length) return faultList(faults);
+function verdict({ value, error }, text) {
+  if (error) return faultList(faultsOf(error));
+  if (value?.text !== text) return h("p.muted", "Checking…");
+  if (value.faults.length) {
+    const placed = (fault, at) => {
+      const onclick = () => document.getElementById("source").select(value.ranges[at]);
+      const place = fault.place && h("button", { onclick, title: "Show it" }, fault.place);
+      return { ...fault, place };
+    };
+    return faultList(value.faults.map(placed));
+  }
   const line = ([name, words]) => h("p.muted", h("b", name), ": ", words);
   return [h("p.dot.good", "No faults"), Object.entries(value.schedules).map(line)];
-}
-
-/** `renames` is the rule whose secrets the text's *** stand for, whatever name the text has. */
-const checked = (body, renames) => call("POST", "check", { body, query: { renames } });
-
-/** A rule that was opened is renamed by a new name, unless the text is to be a copy of it. */
-async function apply(draft, asCopy = false) {
-  const body = draft.text;
-  const isOneRule = !Array.isArray(ruleIn(body));
-  const renames = isOneRule && !asCopy ? draft.name : "";
-  const { faults, schedules } = await checked(body, renames);
-  if (faults.length) return say(`Nothing was applied. ${sentence(faults[0].text)}`, "bad");
-  const names = Object.keys(schedules);
-  if (asCopy && (names.includes(draft.summary.name) || keepsId(draft))) {
-    return say("Nothing was applied. A new rule needs a RuleName and RuleId of its own.", "bad");
-  }
-  for (const name of renames ? [renames] : names) {
-    if (!(await mayReplace(name, draft.summary))) return null;
-  }
-  if (renames && names[0] !== draft.summary.name) {
-    const title = `Rename “${draft.summary.name}” to “${names[0]}”?`;
-    const text = "It keeps its queue, pending messages, history and files.";
-    if (!(await confirmed(title, text, "Rename"))) return null;
-  }
-  const applied = await call("POST", "rules", { body, query: { renames } });
-  discard(draft.name);
-  await go(applied.length === 1 ? ruleLink(applied[0].name) : link(""));
-  return applied.map(({ name, outcome }) => `“${name}” is ${outcome}.`).join(" ");
-}
-
-function keepsId({ text, saved }) {
-  const idIn = (rule) =>
-    JSON.stringify(Object.entries(rule ?? {}).find(([key, id]) => /^ruleid$/i.test(key) && id)?.[1]);
-  const before = idIn(ruleIn(saved));
-  return before !== undefined && before === idIn(ruleIn(text));
-}
-
-/** Applying goes by name, so it would replace a text that the writer has never seen. */
-async function mayReplace(name, opened) {
-  const found = await get(rulePath(name)).catch((error) => {
-    if (error.status !== 404) throw error;
-  });
-  if (!found) return true;
-  const isOwn = found.summary.name === opened?.name;
-  if (isOwn && found.summary.version === opened.version) return true;
-  const why = isOwn ? "It has been changed since you opened it." : "A rule with this name exists.";
-  return confirmed(
-    `Replace “${found.summary.name}”?`,
-    `${why} Your text takes its place.`,
-    "Replace",
-  );
 }

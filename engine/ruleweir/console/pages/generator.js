@@ -15,20 +15,25 @@ import { relative, sentence, zoned } from "../words.js";
 const ZONES = ["UTC", ...Intl.supportedValuesOf("timeZone").filter((zone) => zone !== "UTC")];
 const NO_TAB = "No tab can show this expression. Edit it as text, or choose a tab to start again.";
 
-export function generatorPage({ expression = expressionOf(DEFAULTS), zone = "UTC", rule }) {
+export function generatorPage({ expression = expressionOf(DEFAULTS), zone = "UTC", rule, from }) {
   let form = DEFAULTS;
   let address = location.hash;
   const schedule = () => ({ cron: expression.trim(), timezone: zone.trim() || "UTC" });
   const question = () => JSON.stringify({ trigger: "cron", ...schedule() });
   const forecast = new Feed(5, async () => {
-    const body = question();
-    return { asked: body, ...(await call("POST", "forecast", { body })) };
+    const asked = question();
+    const answer = call("POST", "forecast", { body: asked }).catch((error) => {
+      throw Object.assign(error, { asked });
+    });
+    return { asked, ...(await answer) };
   });
+  // An answer is shown only under the expression and zone that it is for.
+  const current = (answer) => answer?.asked === question() && answer;
   // A fault stays a fault, but the next five times move on.
   forecast.isWanted = () => expression.trim() && forecast.error?.status !== 422;
   const askSoon = debounced(200, () => {
     if (location.hash !== address) return; // The page has been left.
-    remember(link("cron", { expression, zone, rule }));
+    remember(link("cron", { expression, zone, rule, from }));
     address = location.hash;
     if (expression.trim()) forecast.refresh();
   });
@@ -65,18 +70,18 @@ export function generatorPage({ expression = expressionOf(DEFAULTS), zone = "UTC
         form.tab === "weekly" ? "Choose at least one day." : "Type an expression, or choose a tab.",
       );
     }
-    if (forecast.error)
+    if (current(forecast.error))
       return faultList(faultsOf(forecast.error).map(({ text }) => ({ text: sentence(text) })));
-    return forecast.value && h("p.meaning", sentence(forecast.value.schedule));
+    const found = current(forecast.value);
+    return found ? h("p.meaning", sentence(found.schedule)) : h("p.meaning.muted", "Reading…");
   }
 
   function result() {
-    const found = expression.trim() && !forecast.error && forecast.value;
+    const found = expression.trim() && !current(forecast.error) && current(forecast.value);
     const words = rule ? `Use in “${rule}”` : "Use in a rule";
-    const use =
-      found?.asked === question()
-        ? h("a.button.primary", { href: link("editor", { rule, ...schedule() }) }, words)
-        : h("button.primary", { disabled: true }, words);
+    const use = found
+      ? h("a.button.primary", { href: link("editor", { rule, from, ...schedule() }) }, words)
+      : h("button.primary", { disabled: true }, words);
     return h(
       "section.card.padded.stack",
       { "aria-label": "Result" },
@@ -88,8 +93,8 @@ export function generatorPage({ expression = expressionOf(DEFAULTS), zone = "UTC
         ZONES.map((value) => h("option", { value })),
       ),
       h("div", { "aria-live": "polite" }, outcome()),
-      found && nextTimes(found),
       h("div.row", isAdmin() && use, copyButton(expression)),
+      found && nextTimes(found),
     );
   }
 
