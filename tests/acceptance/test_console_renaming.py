@@ -21,7 +21,7 @@ def test_a_new_name_in_the_editor_renames_the_rule_unless_it_is_a_copy(engine, r
             def write(opened, new_name):
                 console.go("editor", rule=opened)
                 console.shows("No faults")
-                console.field("Rule").fill(json.dumps(made | {"RuleName": new_name}))
+                console.write(json.dumps(made | {"RuleName": new_name}))
 
             write(name, "Renamed")
             console.button("Apply").click()
@@ -33,7 +33,6 @@ def test_a_new_name_in_the_editor_renames_the_rule_unless_it_is_a_copy(engine, r
             assert numbers_in(out) == [0, 1, 2, 3]
 
             write("Renamed", "Copy")
-            console.expect_refusal(404)  # It asks whether the name is taken.
             console.button("Apply as a new rule").click()
             expect(console.button("Pause: Copy")).to_be_visible()
         assert [one.name for one in client.iter_rules()] == ["Copy", "Renamed"]

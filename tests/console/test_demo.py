@@ -112,8 +112,7 @@ def test_the_demo_is_lively_and_leaves_nothing_behind(browser, tmp_path):
                 ["Orders", "orders", "Compact orders", "price-import", "Refresh dashboard"]
             )
             console.go("editor", rule="Forward refunds")
-            text = console.field("Rule")
-            text.fill(text.input_value().replace("refnud", "refund"))
+            console.write(console.text().replace("refnud", "refund"))
             console.button("Apply").click()
             console.shows(re.compile(r"\b0 parked"))
             expect(console.main.locator("summary", has_text="Completed").first).to_be_visible()

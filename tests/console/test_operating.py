@@ -67,8 +67,7 @@ def timed(name, *actions, **schedule):
 
 
 def edit(console, **changes):
-    text = console.field("Rule")
-    text.fill(json.dumps(json.loads(text.input_value()) | changes))
+    console.write(json.dumps(json.loads(console.text()) | changes))
 
 
 def test_from_an_empty_console_to_a_schedule_that_fires_and_is_paused(alone, name):
@@ -86,7 +85,6 @@ def test_from_an_empty_console_to_a_schedule_that_fires_and_is_paused(alone, nam
     console.field("Time zone").fill("Asia/Tokyo")
     console.follow("Use in a rule")
     edit(console, RuleName=name)
-    console.expect_refusal(404)  # It looks for a rule of that name first.
     console.button("Apply").click()
     console.main.locator("summary", has_text="Completed").first.click()
     console.shows("tick at 20")

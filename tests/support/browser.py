@@ -37,7 +37,9 @@ class Console:
     def __init__(self, browser, link):
         self.origin = link.partition("/console/")[0]
         self.requests, self.errors, self.expected = [], [], []
-        self.page = page = browser.new_page(viewport={"width": 1280, "height": 800})
+        size = {"width": 1280, "height": 800}
+        self.context = browser.new_context(viewport=size, ignore_https_errors=True)
+        self.page = page = self.context.new_page()
         page.set_default_timeout(_PATIENCE_MS)
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("pageerror", lambda error: self.errors.append(error.stack))
@@ -50,9 +52,10 @@ class Console:
         return self
 
     def __exit__(self, *_):
-        self.page.close()
+        self.context.close()
         assert not [url for url in self.requests if not url.startswith(f"{self.origin}/")]
-        assert not [text for text in self.errors if not any(one in text for one in self.expected)]
+        errors = [text for text in self.errors if not any(one in text for one in self.expected)]
+        assert not errors, errors
 
     def expect_refusal(self, status):
         """The browser itself logs each reply that is not a success."""
@@ -72,6 +75,14 @@ class Console:
 
     def field(self, label):
         return self.main.get_by_label(label, exact=True)
+
+    def text(self, label="Rule"):
+        """An editor's whole text. The page holds only the lines that are in view."""
+        return self.main.locator(f"code-editor[label={label}]").evaluate("node => node.value")
+
+    def write(self, text, label="Rule"):
+        self.field(label).press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(text)
 
     def follow(self, name):
         self.page.get_by_role("link", name=_with_any_count(name)).first.click()

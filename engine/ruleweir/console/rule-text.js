@@ -44,6 +44,8 @@ export function timingOf(rule) {
   return { expression: text(lookUp(trigger, "cron")), zone: text(zone) };
 }
 
+export const cronOf = (rule) => (timingOf(rule).expression ? timingOf(rule) : null);
+
 /** Only the timing changes. `all` and `any` keep their other members, and gain a missing clock. */
 export function withCron(rule, cron, timezone) {
   const schedule = lookUp(rule, "schedule") ?? {};

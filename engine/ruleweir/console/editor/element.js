@@ -79,6 +79,7 @@ class CodeEditor extends HTMLElement {
     return [
       shown,
       this.hasAttribute("marks") ? cm.lintGutter() : [],
+      cm.EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
       cm.history(),
       cm.indentOnInput(),
       cm.bracketMatching(),
@@ -93,6 +94,14 @@ class CodeEditor extends HTMLElement {
       }),
     ];
   }
+}
+
+/** Left to itself, Chrome would give the new text an inline style, and report it as blocked. */
+function typeOverSelection({ inputType, data }, view) {
+  if (inputType !== "insertText" || !data || view.state.selection.main.empty) return false;
+  const typed = { userEvent: "input.type", scrollIntoView: true };
+  view.dispatch(view.state.replaceSelection(data), typed);
+  return true;
 }
 
 /** One change that leaves the common start and end alone, and so the cursor and the scrolling. */
