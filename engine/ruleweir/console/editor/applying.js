@@ -86,7 +86,7 @@ function mayReplace({ summary, definition }, rule, opened) {
   const why = isOwn
     ? "It has been changed since you opened it."
     : "A rule with this name or RuleId exists.";
-  const effect = "Your text removes its red lines, and adds the green ones.";
+  const effect = "Your text removes the red lines, and adds the green ones.";
   const [original, value] = [pretty(definition), pretty(rule)];
   const content = [
     h("p.muted", `${why} ${effect}`, isArchived && " It is archived, and makes runs again."),

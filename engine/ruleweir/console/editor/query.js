@@ -55,7 +55,7 @@ export function queryCard(write) {
           h("div.row", trial.button("Run the query", draft, "", asOneBatch), h("small", note)),
         ),
         h(
-          "div.stack",
+          "div.stack.outcome",
           { role: "group", "aria-label": "Result of the query", "aria-live": "polite" },
           trial.view(draft, "", (found) => result(found, place)) ??
             h("p.muted", "Its columns and first rows appear here."),

@@ -131,7 +131,7 @@ export function trialCard() {
           trial.button("Try", draft, name),
           h("small", "Its files are thrown away, and other actions are only described."),
         ),
-        h("div.stack", { "aria-live": "polite" }, trial.view(draft, name, rehearsal)),
+        h("div.stack.outcome", { "aria-live": "polite" }, trial.view(draft, name, rehearsal)),
       ),
     );
   };
