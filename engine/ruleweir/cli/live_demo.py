@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import chdir, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ruleweir import log
@@ -16,6 +17,7 @@ from ruleweir.adapters.memory import RoutingBroker
 from ruleweir.api.server import listen, serving
 from ruleweir.app import Settings, running
 from ruleweir.cli.access import open_in_browser
+from ruleweir.local.demo_chain import DAYS, FIRST_RULE, nightly_chain
 from ruleweir.local.demo_shop import RULES, Shop
 from ruleweir.rules.files import load_document
 from ruleweir.runtime.runs.history import Retention
@@ -53,7 +55,8 @@ async def _serve(listener: socket.socket, scratch: Path) -> None:
     (rules := scratch / "rules").mkdir()
     # Applied rather than put in files, so that the editor can save them.
     with open_service(state, create=True) as service:
-        service.apply(load_document(RULES, ""))
+        today = datetime.now(UTC).date()
+        service.apply(load_document([*RULES, *nightly_chain(today)], ""))
     async with (
         running(rules, state, broker, _SETTINGS) as engine,
         serving(engine, listener, _SETTINGS),
@@ -64,6 +67,7 @@ async def _serve(listener: socket.socket, scratch: Path) -> None:
         # Until the shop's head start is counted, a console would chart it as one huge peak.
         await asyncio.sleep(_SETTLE_SECONDS)
         service, home = engine.service, engine.service.state
+        service.backfill(FIRST_RULE, str(today - timedelta(days=DAYS - 1)), str(today))
         ticket = service.issue_ticket(service.grant_of(digest(home.token())))
         link = f"{home.address()}/console/sign-in?ticket={ticket}"
         print(

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import orjson
 
 
-def _parquet(dataset: str) -> dict[str, Any]:
+def _parquet(dataset: str, **more: Any) -> dict[str, Any]:
     by_minute = {"partitionBy": [{"time": "at", "unit": "minute"}], "lateness": "2s"}
     place = {"url": f"out/{dataset}", "dataset": dataset}
-    return {"type": "ParquetAction", "parameter": place | by_minute}
+    return {"type": "ParquetAction", "parameter": place | by_minute | more}
 
 
 def _log(message: str) -> dict[str, Any]:
@@ -32,14 +32,15 @@ RULES: list[dict[str, Any]] = [
         "RuleName": "Orders",
         "input": {"type": "Topic", "exchange": "shop", "topic": "order.#"},
         "schedule": _count(1000, "30s"),
+        "transform": "SELECT * EXCLUDE (email), sha256(email) AS buyer FROM records",
         "actions": [_parquet("orders")],
     },
     {
         "RuleName": "Clicks",
         "input": {"type": "Topic", "exchange": "shop", "topic": "click.*"},
         "when": "body.agent != 'bot'",
-        "schedule": _seconds(15),
-        "actions": [_parquet("clicks")],
+        "schedule": _count(5000, "15s"),
+        "actions": [_parquet("clicks", schema={"stay": "long"})],
     },
     {
         "RuleName": "Forward refunds",
@@ -115,11 +116,15 @@ class _Stream(NamedTuple):
 
 def _sale(draw: random.Random) -> dict[str, Any]:
     country = draw.choice(["DE", "FR", "IN", "US"])
-    return {"total": round(draw.lognormvariate(3.4, 0.7), 2), "customer": {"country": country}}
+    total, email = round(draw.lognormvariate(3.4, 0.7), 2), f"u{draw.randrange(900)}@example.com"
+    return {"total": total, "email": email, "customer": {"country": country}}
 
 
 def _click(draw: random.Random) -> dict[str, Any]:
-    return {"page": f"/item/{draw.randrange(500)}", "agent": draw.choice(["web"] * 9 + ["bot"])}
+    page, agent = f"/item/{draw.randrange(500)}", draw.choice(["web"] * 9 + ["bot"])
+    # Now and then a value misses its column, which raises a notice.
+    stay = "unknown" if draw.random() < 0.002 else draw.randrange(1, 90)
+    return {"page": page, "agent": agent, "stay": stay}
 
 
 _STREAMS = (
