@@ -37,7 +37,7 @@ function fixes(kind, rule, about) {
     isIn(SEEN_IN_MESSAGES) && way("See messages", ruleLink(rule, "messages")),
     isIn("hop-limit") && way("See dead letters", ruleLink(rule, "letters")),
     isIn("late") && way("See runs by date", ruleLink(rule, "dates")),
-    isAdmin() && isIn(ENDED_BY_EDIT) && way("Open the rule's text", link("editor", { rule })),
+    isAdmin() && isIn(ENDED_BY_EDIT) && way("Open rule", link("editor", { rule })),
     isAdmin() && isIn(ENDED_BY_REPAIR) && repair(rule, about),
   ];
 }

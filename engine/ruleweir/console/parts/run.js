@@ -65,6 +65,7 @@ function details(run, log) {
   const through = run.through ? ` through ${at(run.through)}` : "";
   const { period_start: start, period_end: end, events, event_count: eventCount } = run;
   return [
+    h("div.row", retryRun(run), cancelRun(run)),
     h(
       "dl.facts",
       fact("Run", h("a", { href: link("run", { id: run.id }) }, h("code", run.id))),
@@ -72,6 +73,10 @@ function details(run, log) {
       fact("Period", start !== end && `${at(start)} to ${at(end)}`),
       fact("Before it", neighbours(run.before, run.timezone)),
       fact("After it", neighbours(run.after, run.timezone)),
+      fact("Actions", [run.earlier_batches && h("p", run.earlier_batches), stages(run)]),
+      fact("Attempts", failed.length > 0 && h("ol.attempts", run.attempts.map(attempt))),
+      fact("Failover", run.failover.length > 0 && run.failover.map((result) => h("p", result))),
+      fact("Log", run.started_at && logView(log, run)),
       fact("Payload", run.payload !== null && json(run.payload)),
       fact(
         "Events",
@@ -80,12 +85,7 @@ function details(run, log) {
           eventCount > events.length && h("small", `The first of ${number(eventCount)}.`),
         ],
       ),
-      fact("Actions", [run.earlier_batches && h("p", run.earlier_batches), stages(run)]),
-      fact("Attempts", failed.length > 0 && h("ol.attempts", run.attempts.map(attempt))),
-      fact("Failover", run.failover.length > 0 && run.failover.map((result) => h("p", result))),
-      fact("Log", run.started_at && logView(log, run)),
     ),
-    h("div.row", retryRun(run), cancelRun(run)),
   ];
 }
 
