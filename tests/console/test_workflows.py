@@ -217,6 +217,7 @@ def test_every_page_works_with_a_dataset_on_hdfs(console, nodes, client, rabbit,
     console.main.locator("summary", has_text="Completed").first.click()
     expect(console.main.locator(".facts .pair a")).to_have_text([f"after {name}"])
     console.main.get_by_role("tab", name="Files").click()
+    console.button("Show the newest rows").click()
     console.shows("message 5")
     files = [one.name for one in hdfs.listing(f"/data/{name}") if one.name.endswith(".parquet")]
     assert files
