@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -38,12 +39,13 @@ class SpooledBatch(Batch):
         self._spool = spool
         self._run = run
         self._cancelled = cancelled
-        self._edges = [edge for dead in run.dead for edge in dead]
+        self._length = run.kept
+        self._edges = list(chain.from_iterable(run.dead))
         self._missing: set[int] = set()
-        self._checked = not len(self)
+        self._checked = not self._length
 
     def __len__(self) -> int:
-        return self._run.kept
+        return self._length
 
     def arrival_of_rows(self) -> int:
         """When rows that are made from the run count as having arrived. It blocks.

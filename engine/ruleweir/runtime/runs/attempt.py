@@ -33,12 +33,15 @@ async def attempt(
     timeout_ms: int | None,
 ) -> Result | Prepared:
     limit, seconds = None, timeout_ms / 1000 if timeout_ms else None
-    prepares = isinstance(action, TwoPhaseAction) and not prepared
+    prepares = not prepared and isinstance(action, TwoPhaseAction)
     try:
-        async with (
-            services.preparing.slot() if prepares else _NO_LIMIT,
-            asyncio.timeout(seconds) if seconds else _NO_LIMIT as limit,
-        ):
+        if prepares or seconds:
+            async with (
+                services.preparing.slot() if prepares else _NO_LIMIT,
+                asyncio.timeout(seconds) if seconds else _NO_LIMIT as limit,
+            ):
+                answer = await _call(services, action, context, batch, prepared)
+        else:
             answer = await _call(services, action, context, batch, prepared)
     except BaseException as error:
         context.cancelled.set()

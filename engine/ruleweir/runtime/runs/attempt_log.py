@@ -83,7 +83,8 @@ class AttemptLog:
             if self._end:
                 self._unsaved.append(self._end)
             self._closed = True
-        self._save()
+        if self._unsaved:
+            self._save()
 
     def _add(self, text: str) -> None:
         if self._closed or not text:

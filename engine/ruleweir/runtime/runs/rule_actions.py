@@ -3,8 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterable, Sequence
 from copy import deepcopy
 from datetime import UTC
 from functools import partial
@@ -49,19 +48,27 @@ class RuleActions:
     def peek(self, spec: ActionSpec) -> Action[Any] | None:
         return self._built.get(spec.digest)
 
-    @asynccontextmanager
-    async def using(self, spec: ActionSpec) -> AsyncIterator[Action[Any]]:
-        self._users[spec.digest] += 1
-        try:
-            if spec.digest not in self._built:
+    def using(self, spec: ActionSpec) -> "_Use":
+        """`async with` this gives the action, and keeps it open."""
+        return _Use(self, spec)
+
+    async def take(self, spec: ActionSpec) -> Action[Any]:
+        digest = spec.digest
+        self._users[digest] += 1
+        if digest not in self._built:
+            try:
                 async with self._building:
-                    if spec.digest not in self._built:
-                        self._built[spec.digest] = await self._services.in_worker(_build, spec)
-            yield self._built[spec.digest]
-        finally:
-            self._users[spec.digest] -= 1
-            if spec.digest not in self._wanted:
-                self._close_unused()
+                    if digest not in self._built:
+                        self._built[digest] = await self._services.in_worker(_build, spec)
+            except BaseException:
+                self.give_back(spec)
+                raise
+        return self._built[digest]
+
+    def give_back(self, spec: ActionSpec) -> None:
+        self._users[spec.digest] -= 1
+        if spec.digest not in self._wanted:
+            self._close_unused()
 
     def keep(self, specs: Iterable[ActionSpec]) -> list[asyncio.Future[None]]:
         """Close the others. Returns the closings that begin now."""
@@ -121,6 +128,19 @@ class RuleActions:
         unused = [key for key in self._built if key not in self._wanted and not self._users[key]]
         actions = [self._built.pop(key) for key in unused]
         return [self._services.in_worker(_close, one) for one in actions if _needs_closing(one)]
+
+
+class _Use:
+    """A class, since the loop registers each asynchronous generator, and every step needs one."""
+
+    def __init__(self, actions: RuleActions, spec: ActionSpec) -> None:
+        self._actions, self._spec = actions, spec
+
+    def __aenter__(self) -> Awaitable[Action[Any]]:
+        return self._actions.take(self._spec)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._actions.give_back(self._spec)
 
 
 def _unsealed(event: Event) -> Event:
