@@ -73,7 +73,7 @@ class Action(ABC, Generic[S]):
         By default this is made of the parameters with the usual names, such as `url` and `table`,
         less any login. If it is empty, any edit makes this a new action for the unfinished runs.
         """
-        found = (getattr(settings, name, None) for name in _ADDRESS_FIELDS)
+        found = map(vars(settings).get, _ADDRESS_FIELDS)
         address = " ".join(str(value).rstrip("/") for value in found if value)
         return re.sub(r"://[^/\s]*@", "://", address)
 
