@@ -21,6 +21,7 @@ from ruleweir.action import (
     Result,
     RulePath,
     Unavailable,
+    example,
 )
 from ruleweir.language.expressions import Scope
 from ruleweir.language.fields import Templated
@@ -46,16 +47,23 @@ def _refuse_string(written: Any) -> Any:
 
 
 class CommandSettings(ActionSettings):
-    """Run a program, with no shell. Its exit code is the outcome, its last output the result."""
+    """Run a program, with no shell. Its exit code says whether it succeeded."""
+
+    model_config = example(
+        {"command": ["./export.sh", "--day", "{date}"], "env": {"API_TOKEN": "${env:API_TOKEN}"}}
+    )
 
     command: Annotated[
         tuple[Templated, ...], Field(min_length=1), BeforeValidator(_refuse_string)
     ] = Field(
-        description="The program and its arguments. A placeholder that is a list gives several."
+        description="The program and its arguments, as a list. A placeholder whose value is a "
+        "list gives several arguments."
     )
-    env: dict[str, Templated] = Field({}, description="More environment variables.")
+    env: dict[str, Templated] = Field({}, description="More environment variables, as an object.")
     directory: RulePath = Field(
-        Path(), validate_default=True, description="Where it runs. Default: beside the rule's file."
+        Path(),
+        validate_default=True,
+        description="Its working directory. The default is that of the rule's file.",
     )
 
     def contradictions(self) -> list[Any]:

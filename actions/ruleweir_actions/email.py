@@ -23,6 +23,7 @@ from ruleweir.action import (
     Result,
     RulePath,
     Unavailable,
+    example,
 )
 from ruleweir.language.fields import Count, PositiveDuration, Templated
 from ruleweir.language.json_text import write_json
@@ -54,26 +55,47 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class EmailSettings(ActionSettings):
-    """Send plain-text mail. What the rate limit holds back is summed up in a later mail."""
+    """Send plain-text mail, up to a limit in each period."""
+
+    model_config = example(
+        {
+            "url": "smtp://localhost:587",
+            "from": "ruleweir@example.com",
+            "to": ["oncall@example.com"],
+            "subject": "Device {body.device} is too hot",
+        }
+    )
 
     url: Annotated[str, server_url(*_PORTS)] = Field(
-        description="smtp://user:password@host:587, or smtps://."
+        description="The mail server, as smtp://user:password@host:587, or with smtps:// for TLS."
     )
-    sender: Address = Field(alias="from", description="An address.")
+    sender: Address = Field(alias="from", description="The sender's address.")
     to: Annotated[tuple[Address, ...], Field(min_length=1), BeforeValidator(_addresses)] = Field(
-        description="Addresses. They take no placeholders."
+        description="The recipients' addresses. They cannot have placeholders."
     )
-    subject: Templated = Field(Template("Ruleweir: {rule}"), description="A template.")
+    subject: Templated = Field(
+        Template("Ruleweir: {rule}"), description="A template for the subject."
+    )
     body: Templated = Field(
-        Template(""), description="Default: the message, or a summary of the run."
+        Template(""),
+        description="A template for the text. The default is the message, or the run summary.",
     )
-    limit: Count = Field(10, description="The most mails in each period, besides the summing-up.")
-    per: PositiveDuration = Field(600_000, description="The period, counted from its first mail.")
+    limit: Count = Field(
+        10, description="The most mails in each period. One further mail counts those held back."
+    )
+    per: PositiveDuration = Field(
+        600_000, description="The length of the period, which begins with its first mail."
+    )
     starttls: bool | None = Field(
-        None, description="For smtp://. Default: required, except on localhost."
+        None,
+        description="Whether smtp:// must use STARTTLS. By default it must, except on localhost.",
     )
-    io_timeout: PositiveDuration = Field(30_000, description="For each exchange with the server.")
-    ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
+    io_timeout: PositiveDuration = Field(
+        30_000, description="The time limit for each answer from the server."
+    )
+    ca_file: RulePath | None = Field(
+        None, description="The certificates to trust, in place of the usual ones."
+    )
 
 
 class _Period(msgspec.Struct):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Literal
 
-from ruleweir.action import Batch, Contents, Context, Prepared
+from ruleweir.action import Batch, Contents, Context, Prepared, example
 from ruleweir.language.fields import choice
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.storage.action import FileWritingAction
@@ -15,6 +15,8 @@ from ruleweir_actions.storage.settings import FileSettings
 
 class JsonLinesSettings(FileSettings):
     """Write each batch's messages, as they came, to one JSON-lines file."""
+
+    model_config = example({"url": "out/raw", "compressionCodec": "GZIP"})
 
     compression_codec: Annotated[
         Literal["UNCOMPRESSED", "GZIP"],

@@ -25,6 +25,7 @@ from ruleweir.action import (
     Result,
     RulePath,
     Unavailable,
+    example,
 )
 from ruleweir.language.fields import Count, PositiveDuration, Templated, choice
 from ruleweir.language.json_text import write_json
@@ -45,18 +46,32 @@ _JSON = "application/json"
 
 
 class HttpSettings(ActionSettings):
-    """Call a URL: with each message, with a window as JSON arrays, or with a summary of the run."""
+    """Send each message, a window's messages, or the run summary to a URL."""
 
-    url: Templated = Field(description="Placeholders may stand in its path and query.")
+    model_config = example(
+        {
+            "url": "http://localhost:8080/orders/{body.id}",
+            "method": "PUT",
+            "headers": {"Authorization": "Bearer ${env:API_TOKEN}"},
+        }
+    )
+
+    url: Templated = Field(description="The URL. Its path and query can have placeholders.")
     method: Annotated[
         Literal["POST", "PUT", "PATCH", "GET", "DELETE"], choice("a method", *_METHODS)
     ] = "POST"
-    headers: dict[str, Templated] = Field({}, description="An object of names and templates.")
-    body: Templated = Field(Template(""), description="A template to send instead.")
+    headers: dict[str, Templated] = Field(
+        {}, description="An object of headers. Their values can have placeholders."
+    )
+    body: Templated = Field(
+        Template(""), description="A template to send in place of the message or the run summary."
+    )
     batch_size: Count = Field(1000, description="The most messages in one request.")
-    io_timeout: PositiveDuration = Field(30_000, description="For connecting, and for each read.")
+    io_timeout: PositiveDuration = Field(
+        30_000, description="The time limit for connecting, and for each read."
+    )
     ca_file: RulePath | None = Field(
-        None, description="Whom to trust, in place of the environment."
+        None, description="The certificates to trust, in place of those that the environment names."
     )
 
     def contradictions(self) -> list[Any]:

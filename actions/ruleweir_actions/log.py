@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ruleweir import log
-from ruleweir.action import Action, ActionSettings, Batch, Context, Result
+from ruleweir.action import Action, ActionSettings, Batch, Context, Result, example
 from ruleweir.language.expressions import MESSAGE_NAMES, Scope
 from ruleweir.language.fields import Templated, choice
 from ruleweir.language.secrets import mask
@@ -17,9 +17,14 @@ _LONGEST = 2000
 
 
 class LogSettings(ActionSettings):
-    """Write a line to the engine's log: for the run or, if it speaks of one, for each message."""
+    """Write a line to the engine's log, for each run or for each message."""
 
-    message: Templated = Field(Template(""), description="What the line says.")
+    model_config = example({"message": "{count} orders on {date}"})
+
+    message: Templated = Field(
+        Template(""),
+        description="A template. If it uses a value from a message, each message gets a line.",
+    )
     level: Annotated[
         Literal["info", "warning", "error"],
         choice("a level", "info", "warning", "error", synonyms={"warn": "warning"}),

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from pydantic import Field
 
-from ruleweir.action import Action, ActionSettings, Batch, Context, NeedsAttention, Result
+from ruleweir.action import Action, ActionSettings, Batch, Context, NeedsAttention, Result, example
 from ruleweir.language.fields import PositiveDuration, Size
 from ruleweir.model import rule_key, to_iso, to_millis
 
@@ -14,10 +14,14 @@ _BELIEVED_AFTER = 600_000
 
 
 class CompactSettings(ActionSettings):
-    """Merge a rule's small Parquet files: in the partitions that fired the run, or else in all."""
+    """Merge a dataset's small files, in the partitions that fired the run or else in all."""
+
+    model_config = example({"rule": "Orders", "targetSize": "256MiB"})
 
     rule: str = Field(
-        "", description="The rule that wrote them. Default: the one whose partitions fired the run."
+        "",
+        description="The rule that wrote the files. The default is the one whose partitions fired"
+        " the run.",
     )
     target_size: Size = Field(TARGET_SIZE, description="Files are merged up to this size.")
 
@@ -48,9 +52,14 @@ class CompactAction(Action[CompactSettings]):
 class RetentionSettings(ActionSettings):
     """Remove a rule's files from the time partitions that ended long ago."""
 
-    rule: str = Field(description="The rule that wrote them.")
-    dataset: str = Field("", description="Which dataset, if the rule writes several.")
-    keep: PositiveDuration = Field(description="From a partition's end to the run's logical time.")
+    model_config = example({"rule": "Orders", "keep": "90d"})
+
+    rule: str = Field(description="The rule that wrote the files.")
+    dataset: str = Field("", description="The dataset's name, if the rule writes several.")
+    keep: PositiveDuration = Field(
+        description="A partition is removed if it ended more than this before the run's logical "
+        "time."
+    )
     dry_run: bool = Field(False, description="Only say what would be removed.")
 
 

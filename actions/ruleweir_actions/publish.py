@@ -16,6 +16,7 @@ from ruleweir.action import (
     Outgoing,
     Result,
     Route,
+    example,
     with_hops,
 )
 from ruleweir.language.expressions import Scope
@@ -28,15 +29,23 @@ from ruleweir_actions.calls import Call, Caller, no_message_to_blame, run_scope,
 
 
 class PublishSettings(ActionSettings):
-    """Publish to the engine's broker: persistent, confirmed, and failing if no queue takes it."""
+    """Publish each message, or the run summary, to the engine's own RabbitMQ."""
 
-    exchange: AmqpName = Field("", description="If blank, `topic` is the name of a queue.")
+    model_config = example({"exchange": "billing", "topic": "order.{body.country}"})
+
+    exchange: AmqpName = Field(
+        "", description="The exchange. Without one, `topic` is the name of a queue."
+    )
     topic: Templated = Field(
-        Template(""), description="The routing key. Default: each message's own."
+        Template(""),
+        description="A template for the routing key. By default each message keeps its own.",
     )
     send: Annotated[
         Literal["messages", "summary"], choice("something to send", "messages", "summary")
-    ] = Field("messages", description="A run with no messages always sends its summary.")
+    ] = Field(
+        "messages",
+        description="What to publish. A run with no messages always publishes its summary.",
+    )
 
     def contradictions(self) -> list[Any]:
         text = "with no exchange, this must name a queue. Add one or the other."

@@ -19,6 +19,7 @@ from ruleweir.action import (
     Context,
     NeedsAttention,
     Result,
+    example,
 )
 from ruleweir.language.expressions import path_expression
 from ruleweir.language.fields import OneOrMore
@@ -39,14 +40,20 @@ _MEASURES = ("sum", "min", "max", "mean")
 class SummarySettings(ActionSettings):
     """Count and add up the batch by key. The next action gets a row for each key."""
 
+    model_config = example({"by": "customer.country", "sum": "total", "mean": "total"})
+
     verbatim: ClassVar = frozenset({"by", *_MEASURES})
     synonyms: ClassVar = {"minimum": "min", "maximum": "max", "groupBy": "by"}
 
-    by: Paths = Field((), description="The fields of the key. Dots lead into objects.")
-    sum: Paths = Field((), description="Each gives a field such as sum_total.")
-    min: Paths = Field((), description="Each gives min_….")
-    max: Paths = Field((), description="Each gives max_….")
-    mean: Paths = Field((), description="Each gives mean_….")
+    by: Paths = Field(
+        (),
+        description="The fields to group by. Write a nested field with dots, as in "
+        "customer.country.",
+    )
+    sum: Paths = Field((), description="The fields to add up. The field total gives sum_total.")
+    min: Paths = Field((), description="The fields whose least value to find, as in min_total.")
+    max: Paths = Field((), description="The fields whose greatest value to find, as in max_total.")
+    mean: Paths = Field((), description="The fields to average, as in mean_total.")
 
     def outputs(self) -> list[tuple[str, str, str]]:
         """The name, measure and field of each."""

@@ -37,7 +37,10 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-@each_page
+# The action reference's examples need variables and a module, and have a test of their own.
+@pytest.mark.parametrize(
+    "page", [one for one in PAGES if one.name != "action-reference.md"], ids=lambda page: page.name
+)
 def test_every_sample_of_a_rule_an_action_or_a_schedule_loads(page, monkeypatch):
     monkeypatch.setenv("SHOP_SALT", "pepper")
     usual = {

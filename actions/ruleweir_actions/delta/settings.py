@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
+from ruleweir.action import example
 from ruleweir.language.fields import Jmespath, OneOrMore, PositiveDuration, choice
 from ruleweir.language.rule_model import fault
 from ruleweir_actions.servers import missing_extra
@@ -16,20 +17,31 @@ Mode = Literal["append", "replace", "upsert"]
 class DeltaSettings(TableSettings):
     """Write each batch to a Delta Lake table, exactly once."""
 
+    model_config = example(
+        {"url": "out/customers", "mode": "upsert", "key": "id", "newerBy": "updated_at"}
+    )
+
     mode: Annotated[Mode, choice("a mode", *get_args(Mode))] | None = Field(  # type: ignore[assignment]
-        None, description="Default: replace where a transform reads partitions, and else append."
+        None,
+        description="By default `replace` where a transform reads partitions, and otherwise "
+        "`append`.",
     )
     key: Annotated[tuple[str, ...], OneOrMore] = Field(
-        (), description="For upsert: the columns that identify a row."
+        (), description="With `upsert`, the columns that identify a row."
     )
     newer_by: str = Field(
-        "", description="For upsert: a column. A row never replaces one with a greater value there."
+        "",
+        description="With `upsert`, a column, such as a time. A row never replaces one with a "
+        "greater value there.",
     )
     delete_when: Jmespath | None = Field(
-        None, description="For upsert: a row that matches this condition deletes its key."
+        None,
+        description="With `upsert`, a condition. A row that matches deletes the row with its key.",
     )
     keep_deletes: PositiveDuration = Field(
-        7 * 86_400_000, description="How long a row that is older than a delete is kept out."
+        7 * 86_400_000,
+        description="How long a deleted key is remembered, so that an older row cannot bring it "
+        "back.",
     )
 
     def contradictions(self) -> list[Any]:

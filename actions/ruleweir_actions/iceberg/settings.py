@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from ruleweir.action import example
 from ruleweir.language.rule_model import fault, shown, suggest
 from ruleweir_actions.servers import missing_extra
 from ruleweir_actions.storage.settings import checked_url
@@ -20,6 +21,10 @@ def _as_text(value: Any) -> Any:
 class IcebergSettings(TableSettings):
     """Write each batch to an Iceberg table, exactly once."""
 
+    model_config = example(
+        {"table": "shop.orders", "catalog": {"type": "rest", "uri": "http://localhost:8181"}}
+    )
+
     verbatim: ClassVar = TableSettings.verbatim | {"table"}
 
     url: Annotated[str, AfterValidator(checked_url)] = Field(
@@ -29,7 +34,9 @@ class IcebergSettings(TableSettings):
     )
     table: str = Field("", description="The table's name in the catalog, as namespace.name.")
     catalog: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(
-        {}, description="pyiceberg's properties, with the type rest, hive, glue or sql."
+        {},
+        description="The catalog, as an object of pyiceberg's properties. Its `type` is rest, "
+        "hive, glue or sql.",
     )
 
     def contradictions(self) -> list[Any]:

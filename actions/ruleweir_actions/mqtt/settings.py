@@ -8,6 +8,7 @@ from pydantic import Field
 from ruleweir.action import (
     ActionSettings,
     RulePath,
+    example,
 )
 from ruleweir.language.fields import PositiveDuration, Templated, Whole
 from ruleweir.language.rule_model import fault
@@ -17,18 +18,30 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
 class MqttSettings(ActionSettings):
-    """Publish each message, or else a summary of the run, to an MQTT 5 broker."""
+    """Publish each message, or the run summary, to an MQTT 5 broker."""
+
+    model_config = example(
+        {"url": "mqtt://localhost:1883", "topic": "devices/{body.device}/alerts"}
+    )
 
     url: Annotated[str, server_url(*PORTS)] = Field(
-        description="mqtt://user:password@host:1883, or mqtts://."
+        description="The broker, as mqtt://user:password@host:1883, or with mqtts:// for TLS."
     )
-    topic: Templated = Field(description="A value in it stays one level.")
+    topic: Templated = Field(
+        description="A template for the topic. A placeholder's value cannot add levels to it."
+    )
     qos: Annotated[Whole, Field(ge=1, le=2)] = Field(
-        1, description="1 or 2, so that it is confirmed."
+        1, description="The quality of service, 1 or 2."
     )
-    retain: bool = Field(False, description="The broker keeps the last for new subscribers.")
-    io_timeout: PositiveDuration = Field(30_000, description="For connecting, and for confirms.")
-    ca_file: RulePath | None = Field(None, description="Whom to trust, in place of the usual.")
+    retain: bool = Field(
+        False, description="Whether the broker keeps the last message for new subscribers."
+    )
+    io_timeout: PositiveDuration = Field(
+        30_000, description="The time limit for connecting, and for each confirmation."
+    )
+    ca_file: RulePath | None = Field(
+        None, description="The certificates to trust, in place of the usual ones."
+    )
 
     def contradictions(self) -> list[Any]:
         faults = missing_extra("paho", "mqtt")

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
+from ruleweir.action import example
 from ruleweir.language.fields import Duration, Whole, choice
 from ruleweir.language.rule_model import fault
 from ruleweir.records.settings import RowSettings
@@ -22,7 +23,8 @@ class CodecSettings(FileSettings):
         Codec, choice("a codec", *get_args(Codec), synonyms={"none": "UNCOMPRESSED"})
     ] = "GZIP"
     compression_level: Whole | None = Field(
-        None, description="Higher is smaller and slower. For GZIP the default is 1."
+        None,
+        description="A higher level makes smaller files, more slowly. For GZIP the default is 1.",
     )
 
     def contradictions(self) -> list[Any]:
@@ -38,16 +40,31 @@ class CodecSettings(FileSettings):
 
 
 class ParquetSettings(RowSettings, CodecSettings):
-    """Write each batch as one Parquet file."""
+    """Write each batch as one Parquet file, or one for each partition."""
+
+    model_config = example(
+        {
+            "url": "hdfs://localhost:8020/data/orders",
+            "hadoop_user_name": "ingest",
+            "schema": {"at": "timestamp", "total": "decimal(12,2)"},
+            "partitionBy": [{"time": "at", "unit": "day"}],
+        }
+    )
 
     verbatim: ClassVar = RowSettings.verbatim | FileSettings.verbatim
 
     mode: Annotated[Mode, choice("a mode", *get_args(Mode))] | None = Field(
-        None, description="Default: replace where a transform reads partitions, and else append."
+        None,
+        description="By default `replace` where a transform reads partitions, and otherwise "
+        "`append`.",
     )
     lateness: Duration = Field(
-        600_000, description="How long a time partition waits for stragglers."
+        600_000, description="How long a time partition waits for late rows before it is complete."
     )
     timestamps: Annotated[Timestamps, choice("a type for timestamps", *get_args(Timestamps))] = (
-        Field("int64", description="How files hold times. Hive before version 4 needs int96.")
+        Field(
+            "int64",
+            description="The type of times in the files. Hive before version 4 needs int96, which "
+            "a table refuses.",
+        )
     )

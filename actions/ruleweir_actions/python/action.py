@@ -28,6 +28,7 @@ from ruleweir.action import (
     Resumable,
     RulePath,
     Unavailable,
+    example,
     whole_input,
 )
 from ruleweir.language.rule_model import fault, shown
@@ -35,13 +36,17 @@ from ruleweir_actions.processes import ProcessGroup, describe_exit
 
 
 class PythonSettings(ActionSettings):
-    """Call your function, plain or async, with `bytes` or `list[bytes]`. It returns a string."""
+    """Call a Python function with each message, or with a window's messages."""
 
-    function: str = Field(description="module:name. The module is installed, or beside the rule.")
+    model_config = example({"function": "handlers:on_order"})
+
+    function: str = Field(
+        description="The function, as module:name. The module is beside the rule, or is installed."
+    )
     directory: RulePath = Field(
         Path(),
         validate_default=True,
-        description="Where to look for it first. Default: beside the rule's file.",
+        description="Where to look for the module first. The default is beside the rule's file.",
     )
 
     def source(self) -> Path | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from ruleweir.action import ActionSettings
+from ruleweir.action import ActionSettings, example
 from ruleweir.language.fields import Jmespath, OneOrMore, PositiveDuration, choice
 from ruleweir.language.rule_model import fault
 from ruleweir_actions.servers import missing_extra
@@ -17,30 +17,50 @@ def _with_known_scheme(url: str) -> str:
 
 
 class SqlSettings(ActionSettings):
-    """Insert or upsert a row for each JSON object, in one transaction, with bound values only."""
+    """Insert or update a database row for each record, in one transaction for each batch."""
+
+    model_config = example(
+        {
+            "url": "postgresql://shop:${env:DB_PASSWORD}@localhost/shop",
+            "table": "orders",
+            "key": "id",
+        }
+    )
 
     url: Annotated[str, AfterValidator(_with_known_scheme)] = Field(
         description="An SQLAlchemy URL, such as postgresql://user:password@localhost/db."
     )
-    table: str = Field(description="It must exist. Keys match its columns in any case.")
+    table: str = Field(
+        description="The table, which must exist. Fields match its columns in any letter case."
+    )
     table_schema: str = Field("", alias="schema", description="The schema that holds the table.")
     key: Annotated[tuple[str, ...], OneOrMore] = Field(
         (), description="The columns of a unique index. With them, a row that exists is updated."
     )
     newer_by: str = Field(
-        "", description="A column. With `key`, a row never replaces one with a greater value there."
+        "",
+        description="With `key`, a column, such as a time. A row never replaces one with a "
+        "greater value there.",
     )
     delete_when: Jmespath | None = Field(
-        None, description="With `key`, a row that matches this condition deletes its key."
+        None,
+        description="With `key`, a condition. A row that matches deletes the row with its key.",
     )
     keep_deletes: PositiveDuration = Field(
-        7 * 86_400_000, description="How long a row that is older than a delete is kept out."
+        7 * 86_400_000,
+        description="How long a deleted key is remembered, so that an older row cannot bring it "
+        "back.",
     )
     extra_fields: Annotated[Literal["reject", "ignore"], choice("a mode", "reject", "ignore")] = (
-        Field("reject", description="What becomes of a message with a key that has no column.")
+        Field(
+            "reject",
+            description="Whether a field with no column makes a dead letter, or is ignored.",
+        )
     )
     io_timeout: PositiveDuration = Field(
-        60_000, description="For connecting and each statement, on PostgreSQL and SQLite."
+        60_000,
+        description="The time limit for connecting and for each statement, on PostgreSQL and "
+        "SQLite.",
     )
 
     def contradictions(self) -> list[Any]:

@@ -29,29 +29,43 @@ class FileSettings(ActionSettings):
 
     url: Annotated[str, AfterValidator(checked_url)] = Field(
         alias="hdfsURL",
-        description="The directory: hdfs://, webhdfs://, swebhdfs://, s3:// or a path.",
+        description="The directory, as a path or an hdfs://, webhdfs://, swebhdfs:// or s3:// URL.",
     )
-    user: str = Field("", alias="hadoop_user_name", description="The owner of the files on HDFS.")
+    user: str = Field(
+        "", alias="hadoop_user_name", description="The user that writes and owns the files on HDFS."
+    )
     file_name: Annotated[
         Templated, PlainValidator(naming.name_template), WithJsonSchema({"type": "string"})
-    ] = Field(Template("{rule}_{epoc}"), description="Name of each file, without its extension.")
-    dataset: str = Field("", description="The name that triggers use. The default is the rule's.")
+    ] = Field(
+        Template("{rule}_{epoc}"),
+        description="A template for each file's name, without its extension. A table refuses it.",
+    )
+    dataset: str = Field(
+        "",
+        description="The name by which triggers know the dataset. The default is the rule's name.",
+    )
     io_timeout: PositiveDuration = Field(
         30_000, description="The longest that one call to the file system may take."
     )
     hadoop_conf_dir: RulePath | None = Field(
         None,
-        description="For HDFS: where Hadoop's XML files are. Default: HADOOP_CONF_DIR.",
+        description="The directory of Hadoop's XML files. The default is HADOOP_CONF_DIR.",
     )
-    kerberos_principal: str = Field("", description="For hdfs://. Default: the ticket cache's.")
-    kerberos_keytab: RulePath | None = Field(None, description="For hdfs://, with the principal.")
-    ca_file: RulePath | None = Field(None, description="For swebhdfs:// and s3://: whom to trust.")
+    kerberos_principal: str = Field(
+        "", description="The Kerberos principal for hdfs://. The default is the ticket cache's."
+    )
+    kerberos_keytab: RulePath | None = Field(None, description="The keytab of that principal.")
+    ca_file: RulePath | None = Field(
+        None, description="The certificates to trust, for swebhdfs:// and s3://."
+    )
     s3_endpoint: str = Field(
         "",
         alias="s3Endpoint",
-        description="For a store other than AWS, such as http://localhost:9000.",
+        description="The URL of an S3 server other than AWS, such as http://localhost:9000.",
     )
-    s3_region: str = Field("", alias="s3Region", description="Default: the AWS SDK's.")
+    s3_region: str = Field(
+        "", alias="s3Region", description="The S3 region. The default is the AWS SDK's."
+    )
 
     def contradictions(self) -> list[Any]:
         """A security setting that is ignored would be worse than one that is refused."""

@@ -13,6 +13,7 @@ from ruleweir.action.context import (
     Publisher,
     Result,
 )
+from ruleweir.action.examples import example
 from ruleweir.action.partitions import PartitionTracker
 from ruleweir.action.progress import BatchProgress, Resumable
 from ruleweir.action.protocols import Route
@@ -57,6 +58,7 @@ __all__ = [
     "StoredFile",
     "TwoPhaseAction",
     "Unavailable",
+    "example",
     "read_json",
     "whole_input",
     "with_hops",

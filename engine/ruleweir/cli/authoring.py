@@ -51,6 +51,8 @@ def actions(name: str, markdown: bool, as_json: bool) -> None:
             ["PARAMETER", "DEFAULT", "MEANING"],
             ([one.name, one.default, one.description] for one in reference.parameters(names[0])),
         )
+        if sample := reference.example(names[0]):
+            print(f"\nFor example:\n{sample}")
     else:
         print_table(["ACTION", "WHAT IT DOES"], ([one, reference.summary(one)] for one in names))
 

@@ -31,16 +31,24 @@ class FormatSettings(RuleModel):
         MessageFormat, choice("a message format", *get_args(MessageFormat))
     ] = "JSON"
     proto_file: RulePath | None = Field(None, description="A .proto file or a descriptor set.")
-    proto_message: str = Field("", description="The message's name, if the file has several.")
+    proto_message: str = Field(
+        "", description="The name of the protobuf message, if the file defines several."
+    )
     proto_path: Annotated[tuple[RulePath, ...], OneOrMore] = Field(
         (), description="More directories in which to look for imports."
     )
     framing: Annotated[Framing, choice("a framing", *get_args(Framing))] = Field(
-        "none", description="For protobuf: whether a length or a Confluent header leads a message."
+        "none",
+        description="What comes before each protobuf message: nothing, its length, or a Confluent"
+        " header.",
     )
     declared: Annotated[
         Any, AfterValidator(read_declaration), WithJsonSchema({"type": "object"})
-    ] = Field(None, alias="schema", description="Types for some fields. The rest are inferred.")
+    ] = Field(
+        None,
+        alias="schema",
+        description="An object of fields and their types. Other fields' types are inferred.",
+    )
 
     @property
     def names_format(self) -> bool:
@@ -76,8 +84,12 @@ class RowSettings(FormatSettings):
     )
     metadata: Annotated[
         tuple[Annotated[Metadata, choice("a kind of metadata", *METADATA)], ...], OneOrMore
-    ] = Field((), description="Columns for these facts about each message.")
-    partition_by: Parts = Field((), description='Field names, and {"time": FIELD, "unit": "hour"}.')
+    ] = Field((), description="Facts about each message to add as columns.")
+    partition_by: Parts = Field(
+        (),
+        description='What divides the rows into directories: field names, and {"time": FIELD, '
+        '"unit": "hour"}.',
+    )
 
     def contradictions(self) -> list[Any]:
         faults = super().contradictions()
