@@ -315,7 +315,8 @@ class LetterCount(Struct, frozen=True):
 class ColumnView(Struct, frozen=True):
     name: str
     type: str
-    since: str
+    since: str | None
+    """None if it is not known, as for the columns of a table."""
     partition: bool
 
 

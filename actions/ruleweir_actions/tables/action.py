@@ -13,6 +13,7 @@ from ruleweir.action import (
     Batch,
     Bulk,
     ColumnInfo,
+    Contents,
     Context,
     Dataset,
     NeedsAttention,
@@ -180,6 +181,9 @@ class TableAction(TwoPhaseAction[S], Dataset):
 
     def peek(self, context: Context, count: int) -> list[dict[str, Any]]:
         return self._dataset(context).newest_rows(count)
+
+    def contents(self, context: Context, count: int) -> Contents:
+        return self._dataset(context).contents(count)
 
     def read_partitions(
         self, context: Context, names: Sequence[str]

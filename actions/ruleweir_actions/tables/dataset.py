@@ -6,13 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from ruleweir.action import ColumnInfo, Context, NeedsAttention, PartitionRows
+from ruleweir.action import ColumnInfo, Contents, Context, NeedsAttention, PartitionRows, StoredFile
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import RESCUED, Column, Schema
 from ruleweir.records.schema.declared import declare
 from ruleweir.records.schema.refitting import refit
 from ruleweir.records.schema.rescued import now_fits, rescued_values, steps_of
+from ruleweir_actions.parquet.describing import rescued_counts
 from ruleweir_actions.parquet.schema_notices import clear_rescued, report_waiting
+from ruleweir_actions.storage.filesystem import Entry
+from ruleweir_actions.storage.listing import detailed
 from ruleweir_actions.tables.commits import despite_conflicts, existing
 from ruleweir_actions.tables.files import rows_of
 from ruleweir_actions.tables.format import Commit, DataFile, Snapshot, TableFormat
@@ -39,6 +42,24 @@ class TableDataset:
             for path, column in columns_of(snapshot.schema).walk()
             if path and not path.endswith("[]")
         ]
+
+    def contents(self, count: int) -> Contents:
+        """List the files of the current snapshot, whoever wrote them."""
+        if not (snapshot := self.table.load()):
+            return Contents(self.table.url(), [], [])
+        files = snapshot.files()
+        newest = files[::-1][:count]
+        latest = [
+            detailed(snapshot.storage, Entry(one.name, one.size, False), one.rows) for one in newest
+        ]
+        tables = (
+            table
+            for file in (newest if RESCUED in snapshot.schema.names else ())
+            for table in snapshot.read(file, [RESCUED])
+            if RESCUED in table.column_names
+        )
+        listed = [StoredFile(one.name, one.size, self._partition_of(one)) for one in files]
+        return Contents(self.table.url(), listed, latest, rescued_counts(tables))
 
     def newest_rows(self, count: int) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
@@ -142,6 +163,11 @@ class TableDataset:
                 column.pinned = column.kind == "long"  # So each value is looked at, and none lost.
             declare(schema, wanted, lambda _: True)
         return schema.root
+
+    def _partition_of(self, file: DataFile) -> str:
+        if self.settings.partition_by:
+            return directory_of(file.values, self.settings.partition_by)
+        return "/".join(f"{name}={value}" for name, value in file.values.items())
 
     def _rewrite(self, on_progress: Progress) -> Rewrite:
         return Rewrite(self.table, self.writer.encoder, self.context, on_progress)

@@ -1,13 +1,13 @@
-// Where each vertex of the graph goes: chains run from left to right, one below another.
+// The graph as chains of boxes and arrows, and where each of them goes.
 
-/** The parts of the graph that no edge joins, the largest first. */
+import { Graph, layout } from "./vendor/dagre.js";
+
+/** The parts of the graph that no edge joins, the largest first, each in the order of its flow. */
 export function chainsOf({ vertices, edges }) {
-  const nodes = new Map(
-    vertices.map((vertex) => [vertex.id, { ...vertex, sources: [], targets: [] }]),
-  );
-  for (const { source, target, kind } of edges) {
-    nodes.get(source).targets.push({ node: nodes.get(target), kind });
-    nodes.get(target).sources.push(nodes.get(source));
+  const nodes = new Map(vertices.map((one) => [one.id, { ...one, sources: [], targets: [] }]));
+  for (const edge of edges) {
+    nodes.get(edge.source).targets.push({ ...edge, node: nodes.get(edge.target) });
+    nodes.get(edge.target).sources.push(nodes.get(edge.source));
   }
   const left = new Set(nodes.values());
   const chains = [];
@@ -18,39 +18,78 @@ export function chainsOf({ vertices, edges }) {
       for (const other of [...node.targets.map((edge) => edge.node), ...node.sources])
         chain.add(other);
     }
-    chains.push([...chain]);
+    chains.push(inOrder([...chain]));
   }
   return chains.sort((a, b) => b.length - a.length);
 }
 
-/** Gives each node a `column` and a `row`. */
-export function arrange(chain) {
+function inOrder(chain) {
   const waiting = new Map(chain.map((node) => [node, node.sources.length]));
-  const ordered = chain.filter((node) => !node.sources.length);
-  for (const node of chain) Object.assign(node, { column: 0, row: undefined });
+  const ordered = new Set(chain.filter((node) => !node.sources.length));
   for (const node of ordered) {
     for (const { node: target } of node.targets) {
-      target.column = Math.max(target.column, node.column + 1);
       waiting.set(target, waiting.get(target) - 1);
-      if (!waiting.get(target)) ordered.push(target);
+      if (!waiting.get(target)) ordered.add(target);
     }
   }
-  // A start stands just before what it leads to, so that its edge crosses no column.
-  for (const node of chain.filter((one) => !one.sources.length)) {
-    node.column = Math.min(...node.targets.map((edge) => edge.node.column)) - 1;
-  }
-  const taken = new Set();
-  const highest = (node) => Math.min(...node.sources.map((source) => source.row ?? 0));
-  const columns = Map.groupBy(
-    chain.toSorted((a, b) => a.column - b.column),
-    (node) => node.column,
-  );
-  for (const [column, nodes] of columns) {
-    for (const node of nodes.toSorted((a, b) => highest(a) - highest(b) || 0)) {
-      node.row = node.sources.length ? highest(node) : 0;
-      while (taken.has(`${column} ${node.row}`)) node.row++;
-      taken.add(`${column} ${node.row}`);
+  return [...new Set([...ordered, ...chain])];
+}
+
+/** A chain's arrows. Those of an `all` or `any` trigger meet in a join, which leads to the rule. */
+export function wiringOf(chain) {
+  const [joins, arrows] = [new Map(), []];
+  for (const { source, target, on, joins: path } of chain.flatMap((node) => node.targets)) {
+    let to = target;
+    for (const step of path) {
+      const id = `${step} ${to}`;
+      if (!joins.has(id)) {
+        joins.set(id, { id, word: step.split(":")[0] });
+        arrows.push({ from: id, to, label: "" });
+      }
+      to = id;
     }
+    arrows.push({ from: source, to, label: on });
   }
-  return chain;
+  return { joins: [...joins.values()], arrows };
+}
+
+/**
+ * Takes each box's `id`, and the `width` and `height` of each box and arrow's label. Gives their
+ * centres, and the level `stretches` of each arrow, which pass between the boxes.
+ */
+export function arrange(boxes, arrows) {
+  const graph = new Graph({ multigraph: true });
+  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 18, ranksep: 44, marginx: 2, marginy: 2 });
+  // Numbers stand for the ids, since dagre keeps them as the keys of plain objects.
+  const numbers = new Map(boxes.map(({ id }, at) => [id, `n${at}`]));
+  for (const box of boxes) graph.setNode(numbers.get(box.id), { ...box });
+  const edges = arrows.map(({ from, to, width, height }, at) => {
+    const edge = { v: numbers.get(from), w: numbers.get(to), name: `e${at}` };
+    graph.setEdge(edge, { width, height, labelpos: "c" });
+    return edge;
+  });
+  layout(graph);
+  const places = new Map(boxes.map(({ id }) => [id, graph.node(numbers.get(id))]));
+  const widths = new Map();
+  for (const { x, width } of [...places.values(), ...edges.map((edge) => graph.edge(edge))]) {
+    widths.set(x, Math.max(widths.get(x) ?? 0, width));
+  }
+  const routes = arrows.map((arrow, at) => {
+    const { x, y, points } = graph.edge(edges[at]);
+    const stops = [places.get(arrow.from), ...points.slice(1, -1), places.get(arrow.to)];
+    return { ...arrow, x, y, stretches: stretchesOf(stops, widths) };
+  });
+  return { ...graph.graph(), places, routes };
+}
+
+/** An arrow stays level across the whole of each column, so it bends only where no box is. */
+function stretchesOf(stops, widths) {
+  const stretches = stops.map(({ x, y }) => {
+    const half = (widths.get(x) ?? 0) / 2;
+    return { left: x - half, right: x + half, y };
+  });
+  const [first, last] = [stops[0], stops.at(-1)];
+  stretches[0].left = first.x + first.width / 2;
+  stretches.at(-1).right = last.x - last.width / 2;
+  return stretches;
 }

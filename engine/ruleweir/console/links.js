@@ -13,7 +13,13 @@ export function here() {
 }
 
 /** So that a reload or a copied address shows the same, with no new step in the history. */
-export const remember = (address) => history.replaceState(null, "", address);
+export const remember = (address) => history.replaceState(history.state, "", address);
+
+/** Changes these parts of the present address. One that is empty is left out. */
+export function rememberQuery(changes) {
+  const { page, query } = here();
+  remember(link(page, { ...query, ...changes }));
+}
 
 /** Resolves once that page has taken over. */
 export function go(address) {

@@ -1,6 +1,6 @@
 // The frame around every page, and which page an address shows.
 
-import { isAdmin, session, takeToken } from "./api.js";
+import { call, isAdmin, session, takeToken } from "./api.js";
 import { h, patch } from "./dom.js";
 import { here, link } from "./links.js";
 import { follow, redraw, start } from "./live.js";
@@ -12,7 +12,9 @@ import { rulePage } from "./pages/rule.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { empty, notice } from "./parts/blocks.js";
+import { action } from "./parts/feedback.js";
 import { unsavedTexts } from "./parts/unsaved.js";
+import { enterPage, restorePosition } from "./position.js";
 import { pulse, troubleCount } from "./pulse.js";
 import { sentence } from "./words.js";
 
@@ -34,11 +36,17 @@ function navigate() {
   const name = PAGES.has(page) ? page : "";
   current = { name, visit: ++visits, ...PAGES.get(name).open(query) };
   document.title = `${current.title} · Ruleweir`;
+  enterPage();
   follow([pulse, ...current.feeds]);
   redraw();
 }
 
 const focusPage = () => document.querySelector("main").focus({ preventScroll: true });
+
+async function signOut() {
+  await call("DELETE", "session");
+  session.isSignedOut = true;
+}
 
 function header() {
   const troubles = pulse.value && troubleCount(pulse.value);
@@ -61,6 +69,7 @@ function header() {
         session.role && !isAdmin() && h("span.badge", "Read-only"),
         pulse.value &&
           h("span.dot", { class: pulse.error ? "bad" : "good" }, pulse.error ? "Offline" : "Live"),
+        action("Sign out", "", signOut, { class: "quiet" }),
       ),
   );
 }
@@ -83,7 +92,6 @@ function content() {
 
 addEventListener("hashchange", () => {
   navigate();
-  scrollTo(0, 0);
   focusPage();
 });
 // A sign-in link opens a new tab. This one then goes on too, with the texts that it holds.
@@ -91,5 +99,6 @@ addEventListener("storage", () => session.isSignedOut && navigate());
 start(() => {
   const main = h("main", { key: current.visit, tabindex: -1 }, content());
   patch(document.getElementById("app"), [header(), main]);
+  restorePosition();
 });
 navigate();

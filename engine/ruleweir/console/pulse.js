@@ -13,6 +13,6 @@ export const pulse = new Feed(3, async () => {
 
 export const isAbsent = (node) => node.state === "lost" || node.state === "stopped";
 
-export function troubleCount({ troubled, refused_files, nodes }) {
-  return troubled.length + Object.keys(refused_files).length + nodes.filter(isAbsent).length;
+export function troubleCount({ troubled_count, refused_files, nodes }) {
+  return troubled_count + Object.keys(refused_files).length + nodes.filter(isAbsent).length;
 }

@@ -10,6 +10,7 @@ const UNITS = [
   ["h", 3600],
   ["min", 60],
 ];
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 let skew = 0;
 
 /** The store's clock decides when things fire, and this browser's may differ from it. */
@@ -24,6 +25,12 @@ export const titled = (text) => text.charAt(0) + text.slice(1).toLowerCase();
 export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
 export const dateTime = (time) => local.format(new Date(time));
 export const clock = (time) => localClock.format(new Date(time));
+
+export function bytes(size) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), BYTE_UNITS.length - 1);
+  const scaled = size / 1024 ** power;
+  return `${power && scaled < 10 ? scaled.toFixed(1) : number(Math.round(scaled))} ${BYTE_UNITS[power]}`;
+}
 
 export function span(seconds) {
   const [unit, size] = UNITS.find(([, length]) => seconds >= 1.5 * length) ?? ["s", 1];

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ruleweir.language.secrets import mask
-from ruleweir.model import to_iso
 from ruleweir.replies import ColumnView, ContentsView, DatasetView, Dialect, FileView, PartitionView
 from ruleweir.service.base import ServiceBase
 from ruleweir.service.run_views import iso
@@ -63,7 +62,7 @@ class DatasetService(ServiceBase):
     def columns(self, name: str, *, dataset: str = "") -> list[ColumnView]:
         with self.dataset(name, dataset) as (found, context):
             return [
-                ColumnView(one.name, one.type, to_iso(one.since), one.partition)
+                ColumnView(one.name, one.type, iso(one.since or None), one.partition)
                 for one in found.columns(context)
             ]
 

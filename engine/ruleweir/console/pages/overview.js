@@ -6,47 +6,49 @@ import { link } from "../links.js";
 import { Feed } from "../live.js";
 import {
   card,
+  deadLetterFigure,
   empty,
   figure,
   heading,
   loaded,
   moment,
-  notice,
   ruleName,
   table,
 } from "../parts/blocks.js";
-import { pauseOrResume, retryParked, runNow } from "../parts/commands.js";
 import { noticeList } from "../parts/notices.js";
 import { flowCharts } from "../parts/rates.js";
 import { RuleList, flowTable, noMatch, scheduleTable } from "../parts/rule-list.js";
+import { troubleList } from "../parts/troubles.js";
 import { isAbsent, pulse, troubleCount } from "../pulse.js";
 import { recordTotals, totalRates } from "../samples.js";
-import { number, plural, rate, relative, sentence, short } from "../words.js";
+import { number, plural, rate, relative } from "../words.js";
 
 const KINDS = [
   ["", "All rules"],
   ["window", "Windows"],
   ["trigger", "Triggers"],
 ];
-const list = new RuleList("", 1);
 const totals = new Feed(1, async () => {
   const sums = await get("totals");
   recordTotals(sums);
   return sums;
 });
 const charts = flowCharts();
-let hasChosenKind = false;
+let list;
 
-export function overviewPage() {
-  list.feed.value = totals.value = charts.feed.value = null;
+export function overviewPage(query) {
+  const kind = KINDS.some(([known]) => known === query.kind) ? query.kind : "";
+  list = new RuleList({ ...query, kind });
+  // Among thousands of schedules, the few rules that carry the data would be pages away.
+  if (!Object.keys(query).length) list.prefer("window");
+  totals.value = charts.feed.value = null;
   const feeds = [list.feed, totals, charts.feed];
   return { title: "Overview", feeds, view: () => pulse.value && view(pulse.value) };
 }
 
 function view(overview) {
-  const counts = Object.entries(overview.rules).filter(([, count]) => count);
+  const counts = Object.entries(byState(overview)).filter(([, count]) => count);
   const page = list.feed.value;
-  if (page?.next_cursor && !hasChosenKind) preferWindows();
   const states = counts.map(([status, count]) => `${number(count)} ${status.toLowerCase()}`);
   const due = overview.next_due;
   const lead = [
@@ -64,16 +66,8 @@ function view(overview) {
   ];
 }
 
-/** Among thousands of schedules, the few rules that carry the data would be pages away. */
-async function preferWindows() {
-  hasChosenKind = true;
-  list.filters.kind = "window";
-  await list.feed.refresh();
-  if (list.feed.value?.items.length === 0) {
-    list.filters.kind = "";
-    list.reload();
-  }
-}
+const byState = ({ rules, ended }) =>
+  ended ? { ...rules, Running: rules.Running - ended, Ended: ended } : rules;
 
 function verdict(overview) {
   const points = totalRates();
@@ -85,40 +79,11 @@ function verdict(overview) {
   return [h("span.dot", { class: flows ? "good" : "plain" }, words), problems];
 }
 
-function troubles({ nodes: all, refused_files, troubled, notices, noticed }) {
-  const node = ({ id, host, state, pending, path }) =>
-    notice(
-      pending ? "bad" : "warn",
-      `Node ${id} on ${host} is ${state}${pending ? `, and holds ${plural(pending, "message")}` : ""}`,
-      [
-        "Start it, or run ",
-        h("code", "ruleweir drain"),
-        " on its state directory, ",
-        h("code", path),
-        ".",
-      ],
-      null,
-      id,
-    );
-  const rule = (one) => {
-    const edit =
-      isAdmin() && !one.file && h("a.button", { href: link("editor", { rule: one.name }) }, "Edit");
-    const fixes = [
-      retryParked(one),
-      runNow(one),
-      one.status === "Paused" && pauseOrResume(one),
-      edit,
-    ];
-    const parked = one.books.parked > 0 && ` has ${plural(one.books.parked, "message")} parked`;
-    return notice("bad", [ruleName(one.name), parked], sentence(one.problem), fixes, one.name);
-  };
-  const file = ([path, why]) => notice("warn", ["A rule file is refused: ", path], why, null, path);
+function troubles(overview) {
   return [
-    all.filter(isAbsent).map(node),
-    troubled.map(rule),
-    Object.entries(refused_files).map(file),
-    noticeList(notices),
-    noticed.map((books) => noticeList(books.notices, books.name)),
+    troubleList(overview),
+    noticeList(overview.notices),
+    overview.noticed.map((books) => noticeList(books.notices, books.name)),
   ];
 }
 
@@ -134,7 +99,7 @@ function rules({ items }) {
   );
 }
 
-function flow({ queued, uncounted, pending, parked, dead_letters: dead }) {
+function flow({ queued, uncounted, pending, parked, dead_letters, has_dead_letters }) {
   const points = totalRates();
   const isPartial = queued !== null && uncounted > 0;
   return h(
@@ -145,11 +110,15 @@ function flow({ queued, uncounted, pending, parked, dead_letters: dead }) {
       figure("Coming in", points.length ? rate(points.at(-1)) : "…", "messages a second"),
       figure(
         "Backlog",
-        queued === null ? "–" : short(queued),
+        queued === null ? "–" : number(queued),
         isPartial ? `${plural(uncounted, "rule")} still to count` : "waiting at the broker",
       ),
-      figure("Pending", short(pending), parked ? `${short(parked)} parked` : "in windows and runs"),
-      figure("Dead letters", short(dead), "set aside", dead > 0 && "warn"),
+      figure(
+        "Pending",
+        number(pending),
+        parked ? `${number(parked)} parked` : "in windows and runs",
+      ),
+      deadLetterFigure(dead_letters, has_dead_letters),
     ),
     charts.view(points),
   );

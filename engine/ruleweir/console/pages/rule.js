@@ -2,9 +2,18 @@
 
 import { call, get, isAdmin, parseExactly, rulePath } from "../api.js";
 import { h } from "../dom.js";
-import { link, remember, ruleLink } from "../links.js";
+import { link, rememberQuery } from "../links.js";
 import { Feed } from "../live.js";
-import { empty, figure, heading, loaded, moment, notice, ruleBadge } from "../parts/blocks.js";
+import {
+  deadLetterFigure,
+  empty,
+  figure,
+  heading,
+  loaded,
+  moment,
+  notice,
+  ruleBadge,
+} from "../parts/blocks.js";
 import { windowMeter } from "../parts/charts.js";
 import { archive, flush, pauseOrResume, remove, retryParked, runNow } from "../parts/commands.js";
 import { tabs } from "../parts/controls.js";
@@ -17,7 +26,7 @@ import { runsPanel } from "../parts/runs.js";
 import { tailPanel } from "../parts/tail.js";
 import { cronOf, lookUp } from "../rule-text.js";
 import { ratesOf, record } from "../samples.js";
-import { dateTime, number, plural, sentence, short } from "../words.js";
+import { dateTime, number, plural, sentence } from "../words.js";
 
 export function rulePage({ name = "", tab: asked }) {
   if (!name.trim()) return { title: "No such rule", feeds: [], view: () => missing("") };
@@ -44,7 +53,7 @@ export function rulePage({ name = "", tab: asked }) {
   onlyWhile(charts.feed, () => Boolean(detail.value?.summary.window) && !isGone());
   const choose = (id) => {
     tab = id;
-    remember(ruleLink(name, id));
+    rememberQuery({ tab: id });
     for (const feed of panels[id].feeds) if (feed.isWanted()) feed.refresh();
   };
 
@@ -110,32 +119,27 @@ function top({ summary, definition }) {
   );
 }
 
-function flow({ name, books, window, queued, next_run }, charts) {
-  const left = `${short(books.filtered)} filtered, ${short(books.duplicates)} duplicates`;
+function flow({ name, books, window, queued, next_run, has_dead_letters }, charts) {
+  const left = `${number(books.filtered)} filtered, ${number(books.duplicates)} duplicates`;
   return h(
     "section.card.flow",
     { "aria-label": "Books" },
     h(
       "dl.figures.six",
-      figure("Received", short(books.received), left),
+      figure("Received", number(books.received), left),
       figure(
         "Done",
-        short(books.done),
+        number(books.done),
         books.rescued ? `${plural(books.rescued, "value")} rescued` : plural(books.runs, "run"),
       ),
       figure(
         "Pending",
-        short(books.pending),
-        `${short(books.parked)} parked`,
+        number(books.pending),
+        `${number(books.parked)} parked`,
         books.parked > 0 && "bad",
       ),
-      figure(
-        "Dead letters",
-        short(books.dead_letters),
-        "set aside",
-        books.dead_letters > 0 && "warn",
-      ),
-      figure("Backlog", queued === null ? "–" : short(queued), "at the broker"),
+      deadLetterFigure(books.dead_letters, has_dead_letters),
+      figure("Backlog", queued === null ? "–" : number(queued), "at the broker"),
       h(
         "div.figure",
         h("dt", "Window"),
@@ -146,7 +150,8 @@ function flow({ name, books, window, queued, next_run }, charts) {
   );
 }
 
-function timing({ fired, waiting, last_run: last, next_run: next }) {
+function timing({ fired, waiting, last_run: last, next_run: next, has_ended }) {
+  const unplanned = has_ended ? "its schedule has ended" : "no time is planned";
   const lastAt = last && (last.started_at ?? last.created_at);
   return h(
     "section.card",
@@ -155,7 +160,7 @@ function timing({ fired, waiting, last_run: last, next_run: next }) {
       "dl.figures.across",
       figure("Fired", number(fired), fired === 1 ? "time" : "times"),
       figure("Last run", moment(lastAt), lastAt ? dateTime(lastAt) : "none yet"),
-      figure("Next run", moment(next), next ? dateTime(next) : "no time is planned"),
+      figure("Next run", moment(next), next ? dateTime(next) : unplanned),
       figure("Waiting", number(waiting), "runs", waiting > 0 && "warn"),
     ),
   );
@@ -175,6 +180,10 @@ function textPanel(name) {
         h("p.muted", `Version ${version}, `, source),
         h("div.row", archive(summary), remove(summary)),
       ),
+      isAdmin() &&
+        !summary.file &&
+        !summary.can_delete &&
+        h("p.muted", "It can be deleted once it has no run, pending message or dead letter."),
       loaded(text, ({ definition }) => h("pre", JSON.stringify(definition, null, 2))),
     );
   };

@@ -6,14 +6,12 @@ import { card, empty, heading, loaded } from "../parts/blocks.js";
 import { RuleList, noMatch, scheduleTable } from "../parts/rule-list.js";
 import { dateTime, now } from "../words.js";
 
-const list = new RuleList("trigger", 1);
-
-export function schedulesPage() {
-  list.feed.value = null;
-  return { title: "Schedules", feeds: [list.feed], view };
+export function schedulesPage(query) {
+  const list = new RuleList({ ...query, kind: "trigger" });
+  return { title: "Schedules", feeds: [list.feed], view: () => view(list) };
 }
 
-function view() {
+function view(list) {
   const build = h("a.button.primary", { href: link("cron") }, "Build a schedule");
   const isBare = list.feed.value?.items.length === 0 && !list.isNarrowed;
   const firstSteps = [

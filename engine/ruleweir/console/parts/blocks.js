@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { ruleLink } from "../links.js";
-import { dateTime, relative, sentence, titled } from "../words.js";
+import { dateTime, number, relative, sentence, short, titled } from "../words.js";
 
 const TONES = {
   Running: "good",
@@ -21,8 +21,14 @@ export const badge = (status) => h("span.badge", { class: toneOf(status) }, titl
 export const ruleName = (name) => h("a.name", { href: ruleLink(name) }, name);
 export const none = () => h("span.muted", "–");
 
-export const ruleBadge = ({ status, health }) =>
-  badge(status === "Running" && health === "failing" ? "Failing" : status);
+export function ruleBadge({ status, health, has_ended }) {
+  if (status === "Running" && health === "failing") return badge("Failing");
+  return badge(has_ended ? "Ended" : status);
+}
+
+/** A count for a narrow column. One that is shortened has its exact form as its title. */
+export const brief = (value) =>
+  h("span.brief", { title: short(value) !== number(value) && number(value) }, short(value));
 
 export const moment = (iso) =>
   iso ? h("time", { datetime: iso, title: dateTime(iso) }, relative(iso)) : none();
@@ -46,7 +52,14 @@ export function empty(title, lines, ...actions) {
 }
 
 export function figure(label, value, note, tone) {
-  return h("div.figure", h("dt", label), h("dd", h("b", { class: tone }, value), h("small", note)));
+  const shown = h(value?.length > 11 ? "b.long" : "b", { class: tone }, value);
+  return h("div.figure", h("dt", label), h("dd", shown, h("small", note)));
+}
+
+/** The count includes the letters that were purged, which are no cause for alarm. */
+export function deadLetterFigure(count, areStored) {
+  const note = count > 0 && !areStored ? "all purged" : "set aside";
+  return figure("Dead letters", number(count), note, areStored && "warn");
 }
 
 /** What a feed holds, or else why it holds nothing yet. */

@@ -41,7 +41,9 @@ export function windowMeter({ messages, closes_with, opened_at, closes_at }) {
   const share = Math.max(0, Math.min(1, closes_with ? messages / closes_with : byTime));
   const until = closes_at ? `· closes ${closes > now() ? relative(closes_at) : "now"}` : "held";
   const limit = closes_with ? `of ${number(closes_with)}` : until;
-  const words = messages || closes_with ? `${number(messages)} ${limit}` : "Empty";
+  const held = messages || closes_with ? `${number(messages)} ${limit}` : "Empty";
+  // While the rule has no room for another run, more wait than one window takes.
+  const words = closes_with && messages > closes_with ? `Full · ${number(messages)} waiting` : held;
   const bar = h("i", { style: { width: `${(messages ? share : 0) * 100}%` } });
   return h("div.meter", h("span", words), h("div", { "aria-hidden": true }, bar));
 }

@@ -13,10 +13,10 @@ const offer = (applies, ...button) => isAdmin() && applies && action(...button);
 const outcome = (receipt, done) =>
   receipt.done ? done : "The request is stored, and the engine will carry it out when it can.";
 
-export function pauseOrResume({ name, status }) {
+export function pauseOrResume({ name, status, can_resume }) {
   const [words, verb, done] =
     status === "Paused" ? ["Resume", "resume", "Resumed"] : ["Pause", "pause", "Paused"];
-  return offer(status === "Running" || status === "Paused", words, name, async () => {
+  return offer(status === "Running" || can_resume, words, name, async () => {
     await post(`${rulePath(name)}/${verb}`);
     return `${done} “${name}”.`;
   });
@@ -63,9 +63,15 @@ async function withPayload(name, start) {
 }
 
 export function flush({ name, status, window }) {
-  return offer(window && status === "Running", "Flush", name, async () =>
-    outcome(await command(`${rulePath(name)}/flush`), `Closed the window of “${name}”.`),
-  );
+  return offer(window && status === "Running", "Flush", name, async () => {
+    // The window that the page shows is a moment old, but the count of runs is exact.
+    const fired = async () => (await get(rulePath(name))).summary.fired;
+    const before = await fired();
+    const receipt = await command(`${rulePath(name)}/flush`);
+    const wasEmpty = receipt.done && (await fired()) === before;
+    if (wasEmpty) return `The window of “${name}” was empty, so there was nothing to flush.`;
+    return outcome(receipt, `Closed the window of “${name}”.`);
+  });
 }
 
 const retry = async (target, done = "The parked messages are being run again.") =>
@@ -94,20 +100,30 @@ async function chooseLetters(name, verb, text, tone) {
 
 async function replay(name, query) {
   const receipt = await command(`${rulePath(name)}/dead-letters/replay`, { query });
-  return outcome(receipt, `Replayed ${plural(receipt.count, "dead letter")}.`);
+  if (!receipt.done) return outcome(receipt);
+  const { count: stayed } = await get("dead-letter-count", { rule: name, ...query });
+  const moved = `Replayed ${plural(receipt.count - stayed, "dead letter")}.`;
+  if (!stayed) return moved;
+  const why = "the rule's condition still cannot read them, or their bytes are lost";
+  const left = `${plural(stayed, "dead letter")} could not be replayed, since ${why}.`;
+  throw new Refusal(409, stayed < receipt.count ? `${moved} ${left}` : left);
 }
 
 export function replayAll({ name, status, has_dead_letters }, words = "Replay") {
   return offer(has_dead_letters && TAKES_REQUESTS.includes(status), words, name, async () => {
-    const text = "They go back into its window, and to each action that has not finished with them.";
+    const text =
+      "They go back into its window, and to each action that has not finished with them.";
     const { count, last } = await chooseLetters(name, "Replay", text, "primary");
     if (!count) return "None is left to replay. The books still count those that were purged.";
     return last && replay(name, { last });
   });
 }
 
-export const replayOne = ({ rule, id }) =>
-  offer(true, "Replay", `dead letter ${id}`, () => replay(rule, { id }));
+/** A letter with no arrival time has lost its bytes. */
+export function replayOne({ rule, id, arrived_at }, { status }) {
+  const applies = Boolean(arrived_at) && TAKES_REQUESTS.includes(status);
+  return offer(applies, "Replay", `dead letter ${id}`, () => replay(rule, { id }));
+}
 
 export function purgeAll({ name }) {
   return offer(true, "Purge all", name, async () => {
@@ -128,8 +144,8 @@ export function archive({ name, status, file }) {
   });
 }
 
-export function remove({ name, status, file }) {
-  return offer(!file || status === "Removed", "Delete", name, async () => {
+export function remove({ name, can_delete }) {
+  return offer(can_delete, "Delete", name, async () => {
     const text = "The rule and its history are forgotten. This cannot be undone.";
     if (!(await confirmed(`Delete “${name}”?`, text, "Delete"))) return null;
     const { queues, queued } = await call("DELETE", rulePath(name));

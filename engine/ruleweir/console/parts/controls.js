@@ -1,6 +1,7 @@
 // Tabs, choices and paging.
 
 import { h } from "../dom.js";
+import { here, rememberQuery } from "../links.js";
 import { redraw } from "../live.js";
 
 /** `labels` maps each tab's id to what it shows. */
@@ -48,13 +49,39 @@ export function select(label, options, value, choose) {
 /** A cursor only leads forward, so the way back is remembered. */
 export class Pager {
   #cursors = [];
+  #page = here().page;
+  #parameter;
+
+  /** With a `parameter`, the address keeps the page under that name, for Back and a reload. */
+  constructor(parameter) {
+    this.#parameter = parameter;
+    const kept = parameter && here().query[parameter];
+    if (kept) this.#cursors = kept.split("\n");
+  }
 
   get cursor() {
     return this.#cursors.at(-1) ?? "";
   }
 
   reset() {
-    this.#cursors = [];
+    this.#turnTo([]);
+  }
+
+  /** Reads the present page with `read`. If its items have all gone, it goes back a page. */
+  async load(read) {
+    for (;;) {
+      const cursors = this.#cursors;
+      const page = await read(this.cursor);
+      if (page.items.length || !cursors.length || cursors !== this.#cursors) return page;
+      this.#turnTo(cursors.slice(0, -1));
+    }
+  }
+
+  #turnTo(cursors) {
+    this.#cursors = cursors;
+    // A late reply must not change the address of the page that has taken over.
+    if (this.#parameter && here().page === this.#page)
+      rememberQuery({ [this.#parameter]: cursors.join("\n") });
   }
 
   view(feed, back = "Previous", forward = "Next") {
@@ -70,9 +97,9 @@ export class Pager {
     };
     return h(
       "div.pager",
-      button(back, this.cursor, () => this.#cursors.pop()),
+      button(back, this.cursor, () => this.#turnTo(this.#cursors.slice(0, -1))),
       h("span.muted", `Page ${this.#cursors.length + 1}`),
-      button(forward, next, () => next !== this.cursor && this.#cursors.push(next)),
+      button(forward, next, () => next !== this.cursor && this.#turnTo([...this.#cursors, next])),
     );
   }
 }

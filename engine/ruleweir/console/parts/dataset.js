@@ -1,13 +1,18 @@
-// What a rule has written. Its columns and rows come from the file system, so only on request.
+// What a rule has written: its files, columns and rows. They come from the file system, so they are
+// read only while the tab is open, and again only once something may have changed.
 
 import { call, get, parseExactly, rulePath } from "../api.js";
 import { h } from "../dom.js";
 import { Feed } from "../live.js";
-import { dateTime } from "../words.js";
-import { empty, loaded, rowsTable, table } from "./blocks.js";
+import { dateTime, sentence } from "../words.js";
+import { empty, loaded, none, rowsTable, table } from "./blocks.js";
+import { contentsView } from "./contents.js";
 import { select } from "./controls.js";
 
-const MOST_FILES = 10;
+// Upkeep changes files with no run of this rule.
+const KEPT_MS = 60_000;
+// A listing is not repeated for this many times as long as it took, so a large dataset costs little.
+const REST = 10;
 const DIALECTS = [
   ["", "Choose a query engine"],
   ["hive", "Hive"],
@@ -22,90 +27,124 @@ const COLUMNS = [
     cell: (one) => [h("b", one.name), " ", one.partition && h("span.badge", "partition")],
   },
   { head: "Type", cell: (one) => h("code", one.type) },
-  { head: "Since", cell: (one) => dateTime(one.since) },
+  { head: "Since", cell: (one) => (one.since ? dateTime(one.since) : none()) },
 ];
 
 export function datasetPanel(name) {
-  let dataset = "";
-  let rows = null;
-  let dialect = "";
-  let ddl = null;
-  const runs = new Feed(Infinity, () => get("runs", { rule: name, limit: MOST_FILES }));
-  const columns = new Feed(Infinity, () => get(`${rulePath(name)}/columns`, { dataset }));
+  const datasets = new Feed(Infinity, () => get(`${rulePath(name)}/datasets`));
+  let version = null;
+  let shown = null;
 
-  function read(chosen) {
-    dataset = chosen;
-    rows = columns.value = null;
-    columns.refresh();
-    readDdl("");
-  }
-
-  function readDdl(chosen) {
-    dialect = chosen;
-    const query = { dataset, dialect };
-    ddl = dialect ? new Feed(Infinity, () => get(`${rulePath(name)}/ddl`, query)) : null;
-    ddl?.refresh();
-  }
-
-  function readRows() {
-    const options = { query: { dataset }, parse: parseExactly };
-    rows ??= new Feed(Infinity, () => call("GET", `${rulePath(name)}/rows`, options));
-    rows.refresh();
-  }
-
-  function view({ datasets }) {
-    if (!datasets.length) {
-      return empty("This rule writes no files", ["Give it a ParquetAction or a FileAction."]);
+  function body(all, summary) {
+    if (!all.length) {
+      return empty("This rule writes no files", [
+        "Give it an action that writes files or a table.",
+      ]);
     }
-    if (!dataset) read(datasets[0]);
-    const again = () => [runs, columns, ddl].forEach((feed) => feed?.refresh());
-    const chooser =
-      datasets.length > 1 &&
-      select(
-        "Dataset",
-        datasets.map((one) => [one, one]),
-        dataset,
-        read,
+    const chosen = all.find((one) => one.id === shown?.dataset.id) ?? all[0];
+    if (chosen !== shown?.dataset) shown = new DatasetView(name, chosen);
+    shown.follow(summary);
+    const choose = (id) => {
+      shown = new DatasetView(
+        name,
+        all.find((one) => one.id === id),
       );
-    const schema = (all) =>
-      all.length
-        ? table("Columns", COLUMNS, all)
-        : h("p.padded.muted", "Columns appear with the first file.");
+      shown.follow(summary);
+    };
+    const options = all.map((one) => [one.id, one.id === one.name ? one.id : labelOf(one)]);
     return [
       h(
         "div.padded.spread",
-        h("h3", "Schema of ", dataset),
-        h("div.row", chooser, h("button", { onclick: again }, "Refresh")),
-      ),
-      columns.error ? h("p.padded.muted", columns.error.message) : loaded(columns, schema),
-      columns.value?.length > 0 &&
+        h("h3", "Dataset ", chosen.name),
         h(
-          "div.padded.stack",
-          h("h3", "Table definition"),
-          h("div.row", select("Query engine", DIALECTS, dialect, readDdl)),
-          ddl && loaded(ddl, (text) => h("pre", { tabindex: 0 }, text)),
+          "div.row",
+          all.length > 1 && select("Dataset", options, chosen.id, choose),
+          h("button", { onclick: () => shown.read() }, "Refresh"),
         ),
-      h(
-        "div.padded.stack",
-        h("h3", "Latest files"),
-        loaded(runs, files),
-        h("div.row", h("button", { onclick: readRows }, "Show the newest rows")),
-        rows &&
-          loaded(rows, (all) =>
-            all.length ? rowsTable(all) : h("p.muted", "There are none yet."),
-          ),
       ),
+      h("div", { key: chosen.id }, shown.view()),
     ];
   }
 
-  return { feeds: [runs], view };
+  function view({ summary }) {
+    if (version !== null && version !== summary.version) datasets.dueAt = 0;
+    version = summary.version;
+    return loaded(datasets, (all) => body(all, summary));
+  }
+
+  return { feeds: [datasets], view };
 }
 
-function files({ items }) {
-  const all = items.flatMap((run) => run.stages.flatMap((stage) => stage.files));
-  if (!all.length) return h("p.muted", "Its latest runs wrote none.");
-  return h(
-    "div",
-    all.slice(0, MOST_FILES).map((file) => h("code.file", file)),
-  );
+const labelOf = ({ id, name, action }) => `${name} (${id}, ${action})`;
+
+class DatasetView {
+  #mark = null;
+  #readAt = 0;
+  #restsUntil = 0;
+  #dialect = "";
+  #ddl = null;
+  #rows = null;
+
+  constructor(rule, dataset) {
+    this.dataset = dataset;
+    this.feedOf = (what, query, parse) => {
+      const options = { query: { dataset: dataset.id, ...query }, parse };
+      return new Feed(Infinity, () => call("GET", `${rulePath(rule)}/${what}`, options));
+    };
+    this.contents = this.feedOf("contents");
+    this.columns = dataset.has_schema ? this.feedOf("columns") : null;
+  }
+
+  /** Reads the dataset again if a run has moved on since, or if what is shown is old. */
+  follow({ books, last_run: run }) {
+    const mark = JSON.stringify([books.done, run?.id, run?.status, run?.stages]);
+    const isOld = mark !== this.#mark || performance.now() > this.#readAt + KEPT_MS;
+    if (!isOld || performance.now() < this.#restsUntil) return;
+    this.#mark = mark;
+    this.read();
+  }
+
+  async read() {
+    this.#readAt = performance.now();
+    this.#restsUntil = Infinity;
+    await this.contents.refresh();
+    // Asking for the columns of a dataset with no files would only be refused.
+    if (this.contents.value?.files !== 0) {
+      await Promise.all([this.columns, this.#ddl, this.#rows].map((feed) => feed?.refresh()));
+    }
+    this.#restsUntil = performance.now() + REST * (performance.now() - this.#readAt);
+  }
+
+  view() {
+    const hasFiles = this.contents.value?.files > 0;
+    // A plug-in's dataset may have columns, but no way to list its files.
+    const hasSchema = this.columns && (hasFiles || this.columns.value);
+    return [loaded(this.contents, contentsView), hasSchema && this.#schema()];
+  }
+
+  #schema() {
+    const { columns } = this;
+    const readDdl = (dialect) => {
+      this.#dialect = dialect;
+      this.#ddl = dialect ? this.feedOf("ddl", { dialect }) : null;
+      this.#ddl?.refresh();
+    };
+    const readRows = () => (this.#rows ??= this.feedOf("rows", {}, parseExactly)).refresh();
+    const rows = (all) => (all.length ? rowsTable(all) : h("p.muted", "There are none yet."));
+    if (columns.error) return h("p.padded.muted.section", sentence(columns.error.message));
+    return [
+      h("h3.padded.section", "Schema"),
+      loaded(columns, (all) => table("Columns", COLUMNS, all)),
+      h(
+        "div.padded.stack.section",
+        h(
+          "div.row",
+          h("button", { onclick: readRows }, "Show the newest rows"),
+          select("Query engine", DIALECTS, this.#dialect, readDdl),
+        ),
+        this.#rows && loaded(this.#rows, rows),
+        this.#ddl && loaded(this.#ddl, (text) => h("pre", { tabindex: 0 }, text)),
+      ),
+    ];
+  }
 }

@@ -1,6 +1,6 @@
 // A rule's dead letters.
 
-import { get } from "../api.js";
+import { call, get, parseExactly } from "../api.js";
 import { h } from "../dom.js";
 import { Feed } from "../live.js";
 import { dateTime, sentence } from "../words.js";
@@ -9,15 +9,18 @@ import { purgeAll, replayAll, replayOne } from "./commands.js";
 import { Pager } from "./controls.js";
 
 export function lettersPanel(name) {
-  const pager = new Pager();
-  const feed = new Feed(2, () => get("dead-letters", { rule: name, cursor: pager.cursor }));
+  const pager = new Pager("letters");
+  const feed = new Feed(2, () =>
+    pager.load((cursor) => get("dead-letters", { rule: name, cursor })),
+  );
   // The list has only the start of each body.
   const wholes = new Map();
 
-  function entry(letter) {
+  function entry(letter, summary) {
     const ontoggle = () => {
       if (wholes.has(letter.id)) return;
-      wholes.set(letter.id, new Feed(Infinity, () => get(`dead-letters/${letter.id}`)));
+      const read = () => call("GET", `dead-letters/${letter.id}`, { parse: parseExactly });
+      wholes.set(letter.id, new Feed(Infinity, read));
       wholes.get(letter.id).refresh();
     };
     const what = h("span.what", sentence(letter.reason), h("small.mono.clipped", letter.body));
@@ -27,7 +30,7 @@ export function lettersPanel(name) {
       "div.letter",
       { key: letter.id },
       h("details", { ontoggle }, h("summary", what, when), h("div.stack", more)),
-      replayOne(letter),
+      replayOne(letter, summary),
     );
   }
 
@@ -39,7 +42,10 @@ export function lettersPanel(name) {
             h("p.muted", "Oldest first. Correct the rule, and then replay them."),
             h("div.row", replayAll(summary, "Replay all"), purgeAll(summary)),
           ),
-          h("div.entries", items.map(entry)),
+          h(
+            "div.entries",
+            items.map((one) => entry(one, summary)),
+          ),
         ]
       : empty("No dead letters", [
           "A message that an action cannot use is kept here, to be replayed.",

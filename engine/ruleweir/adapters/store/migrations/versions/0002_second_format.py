@@ -1,7 +1,11 @@
 """The second format, which adds notices."""
 
+import json
+
 import sqlalchemy as sa
 from alembic import op
+
+from ruleweir.adapters.store.search import searched_text
 
 revision = "0002"
 down_revision = "0001"
@@ -14,6 +18,7 @@ def upgrade() -> None:
     _add_key_claims()
     _add_rates()
     op.create_index("ix_runs_time", "runs", ["rule", "logical_time", "status"])
+    _rewrite_searched_text()
     op.add_column(
         "progress", sa.Column("untaken", sa.BigInteger, nullable=False, server_default="0")
     )
@@ -51,6 +56,17 @@ def upgrade() -> None:
     for column in ("status", "kind"):
         op.drop_index(f"ix_rules_{column}", "rules")
         op.create_index(f"ix_rules_{column}", "rules", [column, "name"])
+
+
+def _rewrite_searched_text() -> None:
+    connection = op.get_bind()
+    records = connection.execute(sa.text("SELECT record FROM rules")).scalars()
+    rows = [
+        {"key": rule["key"], "words": searched_text(rule["definition"], rule.get("timing", ""))}
+        for rule in map(json.loads, records)
+    ]
+    if rows:
+        connection.execute(sa.text("UPDATE rules SET words = :words WHERE key = :key"), rows)
 
 
 def _add_key_claims() -> None:
