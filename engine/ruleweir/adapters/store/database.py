@@ -1,20 +1,16 @@
 """Transactions and the format version, whichever database is beneath."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
+from typing import Any
 
 from ruleweir.adapters.store.connection import Connection
 from ruleweir.adapters.store.pool import Pool
 from ruleweir.adapters.store.tables import FORMAT
 from ruleweir.errors import Refused, RuleweirError
-
-
-def system_clock() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Database(ABC):
@@ -130,7 +126,20 @@ class Database(ABC):
 
 
 class Queries:
-    """The base of each group of queries that `SqlStore` is made of."""
+    """The base of each group of queries that `SqlStore` is made of.
+
+    `_rows`, `_column` and `_value` each run one query in a transaction of its own.
+    """
 
     database: Database
     node: str
+
+    def _rows(self, sql: str, *values: Any) -> list[Any]:
+        with self.database.reading() as connection:
+            return connection.rows(sql, *values)
+
+    def _column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self._rows(sql, *values)]
+
+    def _value(self, sql: str, *values: Any) -> Any:
+        return next(iter(self._column(sql, *values)), None)

@@ -20,8 +20,7 @@ class EventQueries(Queries):
             return add_events(connection, [event])
 
     def cursor(self, name: str) -> int:
-        with self.database.reading() as connection:
-            return int(connection.value("SELECT number FROM cursors WHERE name = ?", name))
+        return int(self._value("SELECT number FROM cursors WHERE name = ?", name))
 
     def events_after(self, number: int, limit: int) -> tuple[int, list[Event]]:
         groups = self.event_groups(number, limit)
@@ -43,8 +42,7 @@ class EventQueries(Queries):
     def forget_events(self, before: int) -> int:
         """Delete delivered events. Reports stay until `before`, so that repeats are recognised."""
         published = self.cursor("published")
-        with self.database.reading() as connection:
-            heard = connection.value("SELECT min(heard) FROM agendas")
+        heard = self._value("SELECT min(heard) FROM agendas")
         delivered = published if heard is None else min(published, heard)
         query = (
             f"SELECT number FROM events WHERE {_IS_SPENT} AND number > ? ORDER BY number LIMIT ?"
@@ -52,8 +50,7 @@ class EventQueries(Queries):
         forget = f"DELETE FROM events WHERE {_IS_SPENT} AND number BETWEEN ? AND ?"
         last = unpublished = 0
         while True:
-            with self.database.reading() as connection:
-                numbers = connection.column(query, delivered, before, last, _FORGOTTEN_AT_ONCE)
+            numbers = self._column(query, delivered, before, last, _FORGOTTEN_AT_ONCE)
             if not numbers:
                 return unpublished
             with self.database.writing() as connection:

@@ -61,8 +61,7 @@ class IdentityQueries(Queries):
 
     def forget_identities(self) -> None:
         """Delete the identities that are too old to match any message that is still pending."""
-        with self.database.reading() as connection:
-            rules = connection.column("SELECT DISTINCT rule FROM identities")
+        rules = self._column("SELECT DISTINCT rule FROM identities")
         for rule in rules:
             with self.database.writing() as connection:
                 before = (settled_until(connection, rule) or self.database.clock()) - _MARGIN_MS

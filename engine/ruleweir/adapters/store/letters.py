@@ -47,13 +47,11 @@ class LetterQueries(Queries):
         """How many there are, and the last id among them."""
         where, values = _matching(query)
         statement = f"SELECT count(*), max(id) FROM dead_letters WHERE {where}"
-        with self.database.reading() as connection:
-            count, last = connection.rows(statement, *values)[0]
+        count, last = self._rows(statement, *values)[0]
         return count, last or 0
 
     def dead_bytes(self, rule: str) -> int:
-        with self.database.reading() as connection:
-            return sum(connection.column("SELECT dead_bytes FROM progress WHERE rule = ?", rule))
+        return sum(self._column("SELECT dead_bytes FROM progress WHERE rule = ?", rule))
 
     def purge_dead_letters(self, query: LetterQuery) -> int:
         """Delete as many as fit in one short transaction, and return how many."""

@@ -28,8 +28,7 @@ class NoticeQueries(Queries):
         query = """SELECT DISTINCT rule FROM notices WHERE rule > ? AND dismissed_count IS NULL
             AND rule NOT IN (SELECT key FROM rules WHERE status IN ('Archived', 'Removed'))
             ORDER BY rule LIMIT ?"""
-        with self.database.reading() as connection:
-            return connection.column(query, ENGINE, limit)
+        return self._column(query, ENGINE, limit)
 
     def save_notices(
         self, cleared: Set[NoticeKey], reported: Mapping[NoticeKey, Notice]

@@ -139,13 +139,11 @@ class RuleSnapshot(NamedTuple):
 class RuleQueries(Queries):
     def rules_since(self, revision: int) -> tuple[int, list[StoredRule]]:
         query = "SELECT revision, record FROM rules WHERE revision > ?"
-        with self.database.reading() as connection:
-            rows = connection.rows(query, revision)
+        rows = self._rows(query, revision)
         return max((row[0] for row in rows), default=revision), [_rule(row[1]) for row in rows]
 
     def rule(self, key: str) -> StoredRule | None:
-        with self.database.reading() as connection:
-            record = connection.value(f"SELECT record FROM rules WHERE key = ? AND {_EXISTS}", key)
+        record = self._value(f"SELECT record FROM rules WHERE key = ? AND {_EXISTS}", key)
         return _rule(record) if record else None
 
     def rules_named(self, names: Iterable[str]) -> dict[str, StoredRule]:
@@ -156,14 +154,12 @@ class RuleQueries(Queries):
     def rule_named(self, name: str, *, or_formerly: bool = False) -> StoredRule | None:
         found = list(self.rules_named([name]).values())
         if or_formerly and not found:
-            with self.database.reading() as connection:
-                renamed = map(_rule, connection.column(_RENAMED))
+            renamed = map(_rule, self._column(_RENAMED))
             found = [rule for rule in renamed if rule_key(name) in rule.former_names]
         return next((rule for rule in found if rule.lifecycle is not Lifecycle.DELETED), None)
 
     def rule_names(self, keys: Iterable[str]) -> dict[str, str]:
-        with self.database.reading() as connection:
-            records = connection.column(_RECORDS, list(keys))
+        records = self._column(_RECORDS, list(keys))
         return {rule.key: rule.name for rule in map(_key_and_name, records)}
 
     def names_near(self, key: str) -> list[str]:
@@ -209,8 +205,7 @@ class RuleQueries(Queries):
 
     def file_faults(self) -> dict[str, str]:
         """Return the faults in rule files, on this node and others that were not stopped."""
-        with self.database.reading() as connection:
-            return dict(connection.rows(_FILE_FAULTS, self.node))
+        return dict(self._rows(_FILE_FAULTS, self.node))
 
     def stored_progress(self, keys: Sequence[str]) -> dict[tuple[str, int], StoredProgress]:
         found: dict[tuple[str, int], StoredProgress] = {}
@@ -226,29 +221,24 @@ class RuleQueries(Queries):
 
     def next_due(self) -> tuple[str, int] | None:
         """The key of the rule whose tick comes first, and when."""
-        with self.database.reading() as connection:
-            return next(iter(connection.rows(_NEXT_DUE)), None)
+        return next(iter(self._rows(_NEXT_DUE)), None)
 
     def count_rules(self) -> dict[str, int]:
         """Count the rules that have each status."""
         query = f"SELECT status, count(*) FROM rules WHERE {_EXISTS} GROUP BY status"
-        with self.database.reading() as connection:
-            return dict(connection.rows(query))
+        return dict(self._rows(query))
 
     def troubled_rules(self) -> list[str]:
         """The keys of rules that may be in trouble. Their statuses tell whether they are."""
-        with self.database.reading() as connection:
-            return connection.column(_TROUBLED)
+        return self._column(_TROUBLED)
 
     def rules_with_nothing_planned(self) -> list[str]:
         """The keys of the running rules that may have ended. Their snapshots tell if they have."""
-        with self.database.reading() as connection:
-            return connection.column(_NOTHING_PLANNED)
+        return self._column(_NOTHING_PLANNED)
 
     def rules_spooled_on(self, nodes: Sequence[str]) -> list[str]:
         query = f"SELECT DISTINCT rule FROM progress WHERE node IN ? AND {HAS_SPOOL}"
-        with self.database.reading() as connection:
-            return connection.column(query, list(nodes))
+        return self._column(query, list(nodes))
 
     def snapshots(
         self,

@@ -33,19 +33,16 @@ def _run(row: Row) -> Run:
 
 class RunQueries(Queries):
     def run(self, run_id: str) -> Run | None:
-        with self.database.reading() as connection:
-            rows = connection.rows(f"{_WITH_INPUTS} WHERE id = ?", run_id)
+        rows = self._rows(f"{_WITH_INPUTS} WHERE id = ?", run_id)
         return _run(rows[0]) if rows else None
 
     def newest_run_id(self) -> str:
-        with self.database.reading() as connection:
-            return connection.value("SELECT max(id) FROM runs") or ""
+        return self._value("SELECT max(id) FROM runs") or ""
 
     def run_after(self, rule: str, run_id: str) -> str:
         """The id of the rule's next run; empty if there is none yet."""
         query = "SELECT id FROM runs WHERE rule = ? AND id > ? ORDER BY id LIMIT 1"
-        with self.database.reading() as connection:
-            return connection.value(query, rule, run_id) or ""
+        return self._value(query, rule, run_id) or ""
 
     def history(
         self,
@@ -70,8 +67,7 @@ class RunQueries(Queries):
         elif status not in (None, RunStatus.COMPLETED):
             where += f" AND {IS_UNUSUAL}"
         query = f"SELECT record FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
-        with self.database.reading() as connection:
-            return list(map(decode_run, connection.column(query, *values, limit)))
+        return list(map(decode_run, self._column(query, *values, limit)))
 
     def chain(self, run_id: str, limit: int) -> tuple[list[Run], list[Run]]:
         """The runs whose events fired this one, and those that its own events fired."""
@@ -90,8 +86,7 @@ class RunQueries(Queries):
             SELECT logical_time FROM runs
             WHERE rule = ? AND logical_time BETWEEN ? AND ? AND (open OR status = 'COMPLETED')
         """
-        with self.database.reading() as connection:
-            return set(connection.column(query, rule, first, last))
+        return set(self._column(query, rule, first, last))
 
     def count_runs_by_time(self, rule: str, first: int, end: int) -> list[tuple[int, str, int]]:
         """Count a range's runs by the quarter of an hour of their logical time, and by status.
@@ -102,8 +97,7 @@ class RunQueries(Queries):
             SELECT (logical_time - ?) / 900000, status, count(*) FROM runs
             WHERE rule = ? AND logical_time >= ? AND logical_time < ? GROUP BY 1, 2
         """
-        with self.database.reading() as connection:
-            rows = connection.rows(query, first, rule, first, end)
+        rows = self._rows(query, first, rule, first, end)
         return [(first + quarter * 900_000, status, count) for quarter, status, count in rows]
 
     def forget_runs(
@@ -114,8 +108,7 @@ class RunQueries(Queries):
                 SELECT rule FROM runs GROUP BY rule
                 HAVING count(*) > ? OR count(*) > ? AND min(id) < ?
             """
-            with self.database.reading() as connection:
-                rules = connection.column(overgrown, at_most, at_least, before)
+            rules = self._column(overgrown, at_most, at_least, before)
         newest = "SELECT id FROM runs WHERE rule = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
         for rule in rules:
             with self.database.reading() as connection:
@@ -136,8 +129,7 @@ class RunQueries(Queries):
         """Delete ended runs in short transactions, so that new runs are recorded in between."""
         old = "SELECT id FROM runs WHERE rule = ? AND id < ? AND NOT open LIMIT ?"
         while True:
-            with self.database.reading() as connection:
-                ids = connection.column(old, rule, before, _FORGOTTEN_AT_ONCE)
+            ids = self._column(old, rule, before, _FORGOTTEN_AT_ONCE)
             if not ids:
                 return
             with self.database.writing() as connection:

@@ -20,8 +20,7 @@ class SharedStateQueries(Queries):
         """Return the values whose keys have this prefix, by the rest of each key."""
         start = prefix[:INDEXED_LETTERS].partition("\0")[0]
         query = "SELECT name, value FROM shared_state WHERE key BETWEEN ? AND ?"
-        with self.database.reading() as connection:
-            found = connection.rows(query, start, f"{start}\U0010ffff")
+        found = self._rows(query, start, f"{start}\U0010ffff")
         rows = [tuple(map(msgspec.json.decode, row)) for row in found]
         return {key[len(prefix) :]: value for key, value in rows if key.startswith(prefix)}
 

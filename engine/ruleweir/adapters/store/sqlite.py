@@ -6,6 +6,7 @@ import os
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from ruleweir.adapters import disk
 from ruleweir.adapters.store.connection import Connection, Cursor, Row
-from ruleweir.adapters.store.database import Database, system_clock
+from ruleweir.adapters.store.database import Database
 from ruleweir.adapters.store.pool import Pool
 from ruleweir.errors import Cancelled, Refused, RuleweirError, Unavailable
 
@@ -65,7 +66,7 @@ class Sqlite(Database):
         self._locks = path.absolute().with_name("locks")
 
     def clock(self) -> int:
-        return system_clock()
+        return time.time_ns() // 1_000_000
 
     def room(self) -> int | None:
         """Return the free bytes. Freed pages count only as far as the disk can hold the log."""

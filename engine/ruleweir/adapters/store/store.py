@@ -71,7 +71,7 @@ class SqlStore(
         self.database = database
         self.node = node
         self.is_shared = database.is_shared
-        self._directory = directory.absolute()
+        self.directory = directory.absolute()
         try:
             database.upgrade()
         except BaseException:
@@ -95,14 +95,12 @@ class SqlStore(
         return self._journal.commit(change)
 
     def latest(self) -> tuple[int, int, int]:
-        with self.database.reading() as connection:
-            revision, command, event = connection.rows(_LATEST)[0]
+        revision, command, event = self._rows(_LATEST)[0]
         return revision, command, event
 
     def has_command(self, request: int) -> bool:
         query = "SELECT id FROM commands WHERE id = ? OR request = ? LIMIT 1"
-        with self.database.reading() as connection:
-            return bool(connection.value(query, request, request))
+        return bool(self._value(query, request, request))
 
     def send(self, commands: Sequence[Command]) -> int:
         """Queue commands for the engine, and return one request id for them all."""
@@ -117,16 +115,11 @@ class SqlStore(
     def commands(self) -> list[Command]:
         """Return the commands for this node, and those for whoever holds a rule's lease."""
         query = "SELECT id, record FROM commands WHERE node IN ('', ?) ORDER BY id"
-        with self.database.reading() as connection:
-            rows = connection.rows(query, self.node)
+        rows = self._rows(query, self.node)
         return [msgspec.structs.replace(_command(record), id=id_) for id_, record in rows]
 
     def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
         return self.database.lock(key, cancelled)
 
-    @property
-    def directory(self) -> Path:
-        return self._directory
-
     def scratch(self) -> IO[bytes]:
-        return tempfile.TemporaryFile(dir=self._directory)
+        return tempfile.TemporaryFile(dir=self.directory)
