@@ -1,8 +1,8 @@
 """`ruleweir console` and `ruleweir token`."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -16,14 +16,9 @@ from ruleweir.cli.options import (
     with_service,
 )
 from ruleweir.cli.output import print_json, print_table, short_time
+from ruleweir.replies import Role
 
 group = CommandGroup(help="Make, list or revoke tokens for the API.")
-
-
-class Role(StrEnum):
-    READ = "read"
-    REPORT = "report"
-    ADMIN = "admin"
 
 
 @click.command()
@@ -54,14 +49,14 @@ def open_in_browser(link: str) -> None:
 @click.argument("name")
 @option(
     "--role",
-    type=click.Choice(Role, case_sensitive=False),
-    default=Role.READ.value,
+    type=click.Choice(get_args(Role), case_sensitive=False),
+    default="read",
     help="report may only send reports.",
 )
 @with_service
 def create(name: str, role: Role, service: AnyService) -> None:
     """Make a token and print it. It cannot be shown again."""
-    print(service.create_token(name, role.value).token)
+    print(service.create_token(name, role).token)
 
 
 @group.command("list")

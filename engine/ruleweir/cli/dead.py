@@ -7,6 +7,7 @@ import click
 from ruleweir.cli.group import CommandGroup
 from ruleweir.cli.options import (
     AnyService,
+    any_rule_argument,
     cursor_option,
     json_option,
     limit_option,
@@ -28,9 +29,6 @@ from ruleweir.replies import LetterView
 
 group = CommandGroup(help="Look at, replay or purge dead letters.")
 
-_any_rule_argument = click.argument(
-    "rule", required=False, metavar="[RULE]", help="Default: every rule."
-)
 _run_option = option("--run", default="", metavar="RUN", help="Only those of this run.")
 _ids_option = option(
     "--id",
@@ -47,7 +45,7 @@ def _refuser(letter: LetterView) -> str:
 
 
 @group.command("list")
-@_any_rule_argument
+@any_rule_argument
 @_run_option
 @cursor_option
 @limit_option(20)
@@ -86,7 +84,7 @@ def show(letter_id: int, service: AnyService) -> None:
 
 
 @group.command()
-@_any_rule_argument
+@any_rule_argument
 @_run_option
 @_ids_option
 @with_service

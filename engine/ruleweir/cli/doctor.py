@@ -10,9 +10,11 @@ import click
 from ruleweir.cli.options import (
     PATH,
     broker_option,
+    events_exchange_option,
     json_option,
     option,
     parsed,
+    reports_queue_option,
     state_option,
     store_option,
 )
@@ -38,20 +40,8 @@ _MOST_NAMED = 3
 @broker_option
 @state_option
 @store_option
-@option(
-    "--events-exchange",
-    default="ruleweir.events",
-    envvar="RULEWEIR_EVENTS_EXCHANGE",
-    metavar="NAME",
-    help="As for `run`.",
-)
-@option(
-    "--reports-queue",
-    default="ruleweir-reports",
-    envvar="RULEWEIR_REPORTS_QUEUE",
-    metavar="NAME",
-    help="As for `run`.",
-)
+@events_exchange_option
+@reports_queue_option
 @option(
     "--min-free", default="1GiB", metavar="SIZE", help="The least free space on the state's disk."
 )
@@ -81,8 +71,8 @@ def doctor(
         rules,
         state,
         parse_addresses(list(broker)),
-        "" if events_exchange.lower() == "none" else events_exchange,
-        "" if reports_queue.lower() == "none" else reports_queue,
+        events_exchange,
+        reports_queue,
         parsed("--min-free", parse_size, min_free),
         store.strip(),
     )

@@ -32,6 +32,18 @@ def limit_option(default: int) -> Decorator:
     return option("--limit", default=default, help="How many to show, up to 1000.")
 
 
+def _name_option(flag: str, default: str, meaning: str) -> Decorator:
+    """Declare the name of an exchange or a queue. The command gets "none" as an empty name."""
+    return option(
+        flag,
+        default=default,
+        envvar=f"RULEWEIR_{flag[2:].upper().replace('-', '_')}",
+        metavar="NAME",
+        callback=lambda _context, _option, name: "" if name.lower() == "none" else name,
+        help=f'{meaning}. Set it to "none" to turn this off.',
+    )
+
+
 state_option = option(
     "--state",
     type=PATH,
@@ -62,12 +74,24 @@ store_option = option(
     metavar="URL",
     help="A PostgreSQL database to share with other nodes.  [default: SQLite in --state]",
 )
+events_exchange_option = _name_option(
+    "--events-exchange", "ruleweir.events", "The topic exchange that gets every event"
+)
+reports_queue_option = _name_option(
+    "--reports-queue", "ruleweir-reports", "The queue that outside programs report to"
+)
 timeout_option = option(
     "--timeout", default="", metavar="DURATION", help="Give up after this, with exit code 124."
 )
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
 cursor_option = option("--cursor", default="", help="Where the last page ended.")
 rule_argument = click.argument("rule", help="The rule's name, in any case.")
+any_rule_argument = click.argument(
+    "rule", required=False, metavar="[RULE]", help="Default: every rule."
+)
+paths_argument = click.argument(
+    "paths", type=PATH, nargs=-1, required=True, metavar="PATH...", help="Files or directories."
+)
 rule_or_run_argument = click.argument(
     "name", metavar="RULE|RUN", help="A rule's name or a run's id."
 )

@@ -9,12 +9,12 @@ import click
 
 from ruleweir.adapters.state import StateDirectory
 from ruleweir.cli.options import (
-    PATH,
     AnyService,
     cursor_option,
     json_option,
     limit_option,
     option,
+    paths_argument,
     rule_argument,
     rule_or_run_argument,
     server_option,
@@ -38,9 +38,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument(
-    "paths", type=PATH, nargs=-1, required=True, metavar="PATH...", help="Files or directories."
-)
+@paths_argument
 @state_option
 @server_option
 @json_option

@@ -1,25 +1,22 @@
 """`ruleweir run`."""
 
-from enum import StrEnum
 from pathlib import Path
 
 import click
 
-from ruleweir.cli.options import PATH, broker_option, option, parsed, state_option, store_option
+from ruleweir.cli.options import (
+    PATH,
+    broker_option,
+    events_exchange_option,
+    option,
+    parsed,
+    reports_queue_option,
+    state_option,
+    store_option,
+)
 from ruleweir.errors import Refused
 
 _SMALLEST_SPOOL = 2**20
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-class LogLevel(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
 
 
 @click.command()
@@ -70,20 +67,8 @@ class LogLevel(StrEnum):
     help="The same, for its dead letters and parked batches. "
     " [default: 4GiB, or an eighth of the disk if that is less]",
 )
-@option(
-    "--events-exchange",
-    default="ruleweir.events",
-    envvar="RULEWEIR_EVENTS_EXCHANGE",
-    metavar="NAME",
-    help='The topic exchange that gets every event, or "none".',
-)
-@option(
-    "--reports-queue",
-    default="ruleweir-reports",
-    envvar="RULEWEIR_REPORTS_QUEUE",
-    metavar="NAME",
-    help='The queue that outside programs report to, or "none".',
-)
+@events_exchange_option
+@reports_queue_option
 @option(
     "--keep-history",
     default="30d",
@@ -100,14 +85,14 @@ class LogLevel(StrEnum):
 )
 @option(
     "--log-format",
-    type=click.Choice(LogFormat, case_sensitive=False),
-    default=LogFormat.TEXT.value,
+    type=click.Choice(("text", "json"), case_sensitive=False),
+    default="text",
     envvar="RULEWEIR_LOG_FORMAT",
 )
 @option(
     "--log-level",
-    type=click.Choice(LogLevel, case_sensitive=False),
-    default=LogLevel.INFO.value,
+    type=click.Choice(("info", "warning", "error"), case_sensitive=False),
+    default="info",
     envvar="RULEWEIR_LOG_LEVEL",
 )
 def run(
@@ -124,8 +109,8 @@ def run(
     reports_queue: str,
     keep_history: str,
     keep_runs: int,
-    log_format: LogFormat,
-    log_level: LogLevel,
+    log_format: str,
+    log_level: str,
 ) -> None:
     """Run the rules in a directory until SIGTERM or Ctrl-C."""
     from ruleweir import log
@@ -134,7 +119,7 @@ def run(
     from ruleweir.language.fields import parse_duration, parse_size
     from ruleweir.runtime.runs.history import Retention
 
-    log.configure(log_level, as_json=log_format is LogFormat.JSON)
+    log.configure(log_level, as_json=log_format == "json")
     settings = Settings(
         parsed("--spool-limit", parse_size, spool_limit) if spool_limit else None,
         parsed("--dead-limit", parse_size, dead_limit) if dead_limit else None,
@@ -152,4 +137,4 @@ def run(
 def _name(option: str, name: str) -> str:
     if len(name.encode()) > 255:
         raise Refused(f"{option} is longer than the 255 bytes that RabbitMQ allows. Shorten it.")
-    return "" if name.lower() == "none" else name
+    return name

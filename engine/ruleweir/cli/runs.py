@@ -10,6 +10,7 @@ import click
 from ruleweir.cli.options import (
     TIMED_OUT,
     AnyService,
+    any_rule_argument,
     cursor_option,
     json_option,
     limit_option,
@@ -41,7 +42,7 @@ _CONFIRM_SECONDS = 10
 
 
 @click.command()
-@click.argument("rule", required=False, metavar="[RULE]", help="Default: every rule.")
+@any_rule_argument
 @option("--status", default="", help="Only the runs with this status.")
 @option("--from", "first", default="", metavar="TIME", help="Only the runs for this time or later.")
 @option("--to", "last", default="", metavar="TIME", help="Only the runs for this time or earlier.")
