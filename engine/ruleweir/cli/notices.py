@@ -1,10 +1,8 @@
 """Notices at the command line: how one is printed, and `ruleweir dismiss`."""
 
-from pathlib import Path
-
 import click
 
-from ruleweir.cli.options import option, server_option, service_at, state_option
+from ruleweir.cli.options import AnyService, option, with_service
 from ruleweir.cli.output import plural, printable, short_time
 from ruleweir.errors import Refused
 from ruleweir.replies import NoticeView
@@ -23,14 +21,10 @@ def print_notice(notice: NoticeView, rule: str = "") -> None:
 @option("--engine", is_flag=True, help="Those about the whole engine, in place of a rule's.")
 @option("--kind", default="", help="Only the notices of this kind.")
 @option("--subject", default="", help="Only the notices about this subject.")
-@state_option
-@server_option
-def dismiss(
-    rule: str | None, engine: bool, kind: str, subject: str, state: Path, server: str
-) -> None:
+@with_service
+def dismiss(rule: str | None, engine: bool, kind: str, subject: str, service: AnyService) -> None:
     """Hide a rule's notices until they have something new to say."""
     if bool(rule) == engine:
         raise Refused("give either a rule's name or --engine. `ruleweir status` lists the notices.")
-    with service_at(state, server) as service:
-        count = service.dismiss(rule, kind=kind, subject=subject).count
+    count = service.dismiss(rule, kind=kind, subject=subject).count
     print(f"Dismissed {plural(count, 'notice')}.")

@@ -28,49 +28,49 @@ def option(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, show_default=shown, show_envvar=True, **settings)
 
 
+def env_option(flag: str, **settings: Any) -> Decorator:
+    """Declare an option that a variable can also set, such as RULEWEIR_STATE for --state."""
+    return option(flag, envvar=f"RULEWEIR_{flag[2:].upper().replace('-', '_')}", **settings)
+
+
 def limit_option(default: int) -> Decorator:
     return option("--limit", default=default, help="How many to show, up to 1000.")
 
 
 def _name_option(flag: str, default: str, meaning: str) -> Decorator:
     """Declare the name of an exchange or a queue. The command gets "none" as an empty name."""
-    return option(
+    return env_option(
         flag,
         default=default,
-        envvar=f"RULEWEIR_{flag[2:].upper().replace('-', '_')}",
         metavar="NAME",
         callback=lambda _context, _option, name: "" if name.lower() == "none" else name,
         help=f'{meaning}. Set it to "none" to turn this off.',
     )
 
 
-state_option = option(
+state_option = env_option(
     "--state",
     type=PATH,
     default=".ruleweir",
-    envvar="RULEWEIR_STATE",
     metavar="DIR",
     help="The state directory.",
 )
-server_option = option(
+server_option = env_option(
     "--server",
     default="",
-    envvar="RULEWEIR_SERVER",
     metavar="URL",
     help="Work on this engine, with the token in RULEWEIR_TOKEN.",
 )
-broker_option = option(
+broker_option = env_option(
     "--broker",
     multiple=True,
-    envvar="RULEWEIR_BROKER",
     metavar="URL",
     help="RabbitMQ's address. Repeat it, or use commas, for several nodes of one cluster.  "
     "[default: amqp://localhost/]",
 )
-store_option = option(
+store_option = env_option(
     "--store",
     default="",
-    envvar="RULEWEIR_STORE",
     metavar="URL",
     help="A PostgreSQL database to share with other nodes.  [default: SQLite in --state]",
 )

@@ -7,8 +7,8 @@ import click
 from ruleweir.cli.options import (
     PATH,
     broker_option,
+    env_option,
     events_exchange_option,
-    option,
     parsed,
     reports_queue_option,
     state_option,
@@ -31,69 +31,60 @@ _SMALLEST_SPOOL = 2**20
 @broker_option
 @state_option
 @store_option
-@option(
+@env_option(
     "--processes",
     type=click.IntRange(min=1, max=256),
     default=1,
-    envvar="RULEWEIR_PROCESSES",
     help="Spread rules over this many.",
 )
-@option(
+@env_option(
     "--allow-api-code",
     is_flag=True,
-    envvar="RULEWEIR_ALLOW_API_CODE",
     help="Let an admin token send rules that run commands or Python.",
 )
-@option(
+@env_option(
     "--listen",
     default="127.0.0.1:8642",
-    envvar="RULEWEIR_LISTEN",
     metavar="HOST:PORT",
     help="Where the API, the console and metrics are served.",
 )
-@option(
+@env_option(
     "--spool-limit",
     default="",
-    envvar="RULEWEIR_SPOOL_LIMIT",
     metavar="SIZE",
     help="How much each rule may spool before it leaves messages in the queue. "
     " [default: 4GiB, or a quarter of the disk if that is less]",
 )
-@option(
+@env_option(
     "--dead-limit",
     default="",
-    envvar="RULEWEIR_DEAD_LIMIT",
     metavar="SIZE",
     help="The same, for its dead letters and parked batches. "
     " [default: 4GiB, or an eighth of the disk if that is less]",
 )
 @events_exchange_option
 @reports_queue_option
-@option(
+@env_option(
     "--keep-history",
     default="30d",
-    envvar="RULEWEIR_KEEP_HISTORY",
     metavar="DURATION",
     help="How long runs are kept.",
 )
-@option(
+@env_option(
     "--keep-runs",
     type=click.IntRange(min=1),
     default=100_000,
-    envvar="RULEWEIR_KEEP_RUNS",
     help="The most runs kept for one rule.",
 )
-@option(
+@env_option(
     "--log-format",
     type=click.Choice(("text", "json"), case_sensitive=False),
     default="text",
-    envvar="RULEWEIR_LOG_FORMAT",
 )
-@option(
+@env_option(
     "--log-level",
     type=click.Choice(("info", "warning", "error"), case_sensitive=False),
     default="info",
-    envvar="RULEWEIR_LOG_LEVEL",
 )
 def run(
     rules: Path,

@@ -18,9 +18,6 @@ from ruleweir.cli.options import (
     rule_argument,
     rule_or_run_argument,
     seconds_in,
-    server_option,
-    service_at,
-    state_option,
     timeout_option,
     with_service,
 )
@@ -90,8 +87,7 @@ def history(
 )
 @option("--wait", "then_wait", is_flag=True, help="Wait for the run to end.")
 @timeout_option
-@state_option
-@server_option
+@with_service
 @json_option
 def trigger(
     rule: str,
@@ -99,20 +95,18 @@ def trigger(
     logical_time: str,
     then_wait: bool,
     timeout: str,
-    state: Path,
-    server: str,
+    service: AnyService,
     as_json: bool,
 ) -> None:
     """Run a rule at once, past its policies, and print the run's id. Its schedule does not move."""
     seconds = seconds_in(timeout)
-    with service_at(state, server) as service:
-        receipt = service.trigger(
-            rule, *([_payload(payload)] if payload else []), logical_time=logical_time
-        )
-        run_id = receipt.run
-        _confirm(service, receipt)
-        if then_wait:
-            return _finish(service.wait(run_id, seconds), as_json)
+    receipt = service.trigger(
+        rule, *([_payload(payload)] if payload else []), logical_time=logical_time
+    )
+    run_id = receipt.run
+    _confirm(service, receipt)
+    if then_wait:
+        return _finish(service.wait(run_id, seconds), as_json)
     return print_json({"run": run_id}) if as_json else print(run_id)
 
 
