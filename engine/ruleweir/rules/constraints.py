@@ -79,16 +79,5 @@ class SinceLastRun(_Constraint):
         return policies.SinceLastRun(self.at_least, self.aborts(timed))
 
 
-Constraint = Annotated[
-    Concurrency | Delay | TimeWindow | SinceLastRun,
-    ChosenBy(
-        "type",
-        "a constraint",
-        {
-            "concurrency": Concurrency,
-            "delay": Delay,
-            "timeWindow": TimeWindow,
-            "sinceLastRun": SinceLastRun,
-        },
-    ),
-]
+_Kinds = Concurrency | Delay | TimeWindow | SinceLastRun
+Constraint = Annotated[_Kinds, ChosenBy(_Kinds, "type", "a constraint")]

@@ -11,7 +11,7 @@ from ruleweir.language.fields import Count, OneOrMore, Word, Zone, choice
 from ruleweir.language.rule_model import RuleModel, fault
 from ruleweir.model import PROGRAM_STATUSES, ProgramScope, Subject, rule_key
 from ruleweir.rules.clocks import CalendarTrigger, CronTrigger, EveryTrigger, OnceTrigger
-from ruleweir.rules.variants import choose
+from ruleweir.rules.variants import choose, named
 
 ProgramStatus = Annotated[
     Literal["INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "KILLED", "LATE"],
@@ -106,24 +106,18 @@ class CombinedTrigger(RuleModel):
         return Combination(self.trigger == "all", parts, self.match or "")
 
 
-_PARTS: dict[str, type[RuleModel]] = {
-    "cron": CronTrigger,
-    "every": EveryTrigger,
-    "once": OnceTrigger,
-    "calendar": CalendarTrigger,
-    "partitions": PartitionsTrigger,
-    "status": StatusTrigger,
-    "all": CombinedTrigger,
-    "any": CombinedTrigger,
-}
-Part = Annotated[
+_Kinds = (
     CronTrigger
     | EveryTrigger
     | OnceTrigger
     | CalendarTrigger
     | PartitionsTrigger
     | StatusTrigger
-    | CombinedTrigger,
+    | CombinedTrigger
+)
+_PARTS = named(_Kinds, "trigger")
+Part = Annotated[
+    _Kinds,
     # Not `ChosenBy`, whose JSON Schema cannot hold itself.
     BeforeValidator(lambda data: choose(data, "trigger", "a trigger that can be combined", _PARTS)),
 ]

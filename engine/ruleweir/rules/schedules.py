@@ -171,7 +171,7 @@ class AbsenceSchedule(Triggered):
         )
 
 
-Schedule = Annotated[
+_Kinds = (
     Immediate
     | Periodic
     | CronSchedule
@@ -181,23 +181,6 @@ Schedule = Annotated[
     | PartitionsSchedule
     | StatusSchedule
     | CombinedSchedule
-    | AbsenceSchedule,
-    ChosenBy(
-        "trigger",
-        "a trigger",
-        {
-            "immediate": Immediate,
-            "periodic": Periodic,
-            "cron": CronSchedule,
-            "every": EverySchedule,
-            "once": OnceSchedule,
-            "calendar": CalendarSchedule,
-            "partitions": PartitionsSchedule,
-            "status": StatusSchedule,
-            "all": CombinedSchedule,
-            "any": CombinedSchedule,
-            "absence": AbsenceSchedule,
-        },
-        "immediate",
-    ),
-]
+    | AbsenceSchedule
+)
+Schedule = Annotated[_Kinds, ChosenBy(_Kinds, "trigger", "a trigger", "immediate")]

@@ -1,9 +1,8 @@
 """Objects whose kind is named by one of their keys."""
 
 from collections.abc import Mapping
-from functools import reduce
-from operator import or_
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
@@ -17,13 +16,11 @@ class ChosenBy:
     It stands in for the union that it annotates, so a model is built only once it is chosen.
     """
 
-    def __init__(
-        self, key: str, noun: str, models: Mapping[str, type[RuleModel]], default: str | None = None
-    ) -> None:
-        self._key, self._noun, self._models, self._default = key, noun, models, default
-
-    def _choose(self, data: Any) -> RuleModel:
-        return choose(data, self._key, self._noun, self._models, self._default)
+    def __init__(self, union: Any, key: str, noun: str, default: str | None = None) -> None:
+        self._union = union
+        self._choose = partial(
+            choose, key=key, noun=noun, models=named(union, key), default=default
+        )
 
     def __get_pydantic_core_schema__(self, union: Any, _: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self._choose)
@@ -31,7 +28,13 @@ class ChosenBy:
     def __get_pydantic_json_schema__(
         self, _: CoreSchema, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
-        return handler(TypeAdapter(reduce(or_, self._models.values())).core_schema)
+        return handler(TypeAdapter(self._union).core_schema)
+
+
+def named(union: Any, key: str) -> dict[str, type[RuleModel]]:
+    """Return a union's models by the names that each accepts as the value of `key`."""
+    models = get_args(union)
+    return {name: one for one in models for name in get_args(one.model_fields[key].annotation)}
 
 
 def choose(
