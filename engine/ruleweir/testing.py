@@ -3,48 +3,21 @@
 import asyncio
 import inspect
 import secrets
-import tempfile
-import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
 from ruleweir.action import Action, Batch, Bodies, Context, Result
-from ruleweir.adapters.memory import MemoryBroker
+from ruleweir.adapters.memory import MemoryBroker, MemoryState
 from ruleweir.local.offline import Outcome, run_offline
 from ruleweir.rules.catalog import action_class
 from ruleweir.rules.files import choose_rule, load_document, load_file
 
 __all__ = ["Bodies", "MemoryState", "Outcome", "make_context", "run_action", "run_rule"]
-
-
-class MemoryState:
-    """`Context.state` for a test."""
-
-    def __init__(self) -> None:
-        self._values: dict[str, tuple[int, Any]] = {}
-
-    def load(self, key: str) -> tuple[int, Any]:
-        return self._values.get(key, (0, None))
-
-    def save(self, key: str, version: int, value: Any) -> bool:
-        if won := self.load(key)[0] == version:
-            self._values[key] = (version + 1, msgspec.to_builtins(value))
-        return won
-
-    def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    @property
-    def directory(self) -> Path:
-        return Path(tempfile.gettempdir())
-
-    def scratch(self) -> IO[bytes]:
-        return tempfile.TemporaryFile()
 
 
 def make_context(**fields: Any) -> Context:

@@ -1,10 +1,16 @@
-"""Brokers with no server, for `ruleweir try` and `ruleweir demo`."""
+"""Brokers and state with no server, for `try`, `demo`, `doctor` and users' tests."""
 
 import asyncio
+import tempfile
+import threading
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
 
 from ruleweir.core.routing import routes
 from ruleweir.errors import NeedsAttention
@@ -185,3 +191,28 @@ class _RoutedSession(_LosslessSession):
         if self._queue:
             self._queue.changed.set()
         self._queue = None
+
+
+class MemoryState:
+    """`Context.state` that lasts only as long as this object."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, tuple[int, Any]] = {}
+
+    def load(self, key: str) -> tuple[int, Any]:
+        return self._values.get(key, (0, None))
+
+    def save(self, key: str, version: int, value: Any) -> bool:
+        if won := self.load(key)[0] == version:
+            self._values[key] = (version + 1, msgspec.to_builtins(value))
+        return won
+
+    def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @property
+    def directory(self) -> Path:
+        return Path(tempfile.gettempdir())
+
+    def scratch(self) -> IO[bytes]:
+        return tempfile.TemporaryFile()

@@ -2,15 +2,13 @@
 
 import asyncio
 import inspect
-import tempfile
-import threading
 from collections.abc import Hashable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ruleweir.action import Action, Context, Publisher
+from ruleweir.adapters.memory import MemoryState
 from ruleweir.doctor.findings import in_thread
 from ruleweir.rules.actions import ActionSpec
 from ruleweir.rules.catalog import action_class
@@ -32,7 +30,7 @@ def targets_of(rules: Iterable[Rule]) -> list[tuple[ActionSpec, list[str]]]:
 
 
 async def check_target(spec: ActionSpec, rule: str, broker: Publisher) -> str:
-    context = Context(rule, "doctor", "doctor", datetime.now(UTC), _NoState(), broker)
+    context = Context(rule, "doctor", "doctor", datetime.now(UTC), MemoryState(), broker)
     action = await in_thread(lambda: action_class(spec.type)(spec.settings()))
     try:
         answer: Any = await in_thread(action.check, context)
@@ -41,21 +39,3 @@ async def check_target(spec: ActionSpec, rule: str, broker: Publisher) -> str:
         context.cancelled.set()
         with suppress(Exception):  # It must not hide what the check found.
             await asyncio.wait_for(in_thread(action.close), _CLOSE_SECONDS)
-
-
-class _NoState:
-    def load(self, key: str) -> tuple[int, Any]:
-        return 0, None
-
-    def save(self, key: str, version: int, value: Any) -> bool:
-        return True
-
-    def lock(self, key: str, cancelled: threading.Event) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    @property
-    def directory(self) -> Path:
-        return Path(tempfile.gettempdir())
-
-    def scratch(self) -> IO[bytes]:
-        return tempfile.TemporaryFile()
