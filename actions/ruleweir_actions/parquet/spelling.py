@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 
-from ruleweir.action import Cancelled, Context, NeedsAttention, SharedState, Unavailable
+from ruleweir.action import Context, NeedsAttention, SharedState, Unavailable
 from ruleweir.records.partitioning.names import in_earlier_spelling, in_hive_spelling
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.storage.action import FileWritingAction
@@ -66,8 +66,7 @@ class DirectorySpelling:
             self._set_phase(context, "renaming")
             while outdated := list(self._outdated("")):
                 for directory in outdated:
-                    if context.cancelled.is_set():
-                        raise Cancelled("it was cancelled")
+                    context.raise_if_cancelled()
                     self._move(directory, in_hive_spelling(directory))
                 renamed += len(outdated)
             self._set_phase(context, "hive")

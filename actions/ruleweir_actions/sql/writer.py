@@ -19,7 +19,7 @@ from sqlalchemy import (
     select,
 )
 
-from ruleweir.action import BadMessage, Batch, Cancelled, Context, NeedsAttention, Unavailable
+from ruleweir.action import BadMessage, Batch, Context, NeedsAttention, Unavailable
 from ruleweir.language.json_text import write_json
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.changes import RowChange, TableChanges
@@ -62,8 +62,7 @@ class Writer:
         deletes = self._deleted.held(context) if self._deleted else nullcontext()
         with deletes, self._transaction() as connection:
             written = self._write(connection, context, batch, rejected)
-            if context.cancelled.is_set():
-                raise Cancelled("the attempt was cancelled")
+            context.raise_if_cancelled()
             return written
 
     def rehearse(self) -> None:

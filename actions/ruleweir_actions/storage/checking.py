@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
+from ruleweir.action import Context, NeedsAttention, Unavailable
 from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore
 from ruleweir_actions.storage.location import Location
 
@@ -28,8 +28,7 @@ def write_checked(
         stored = files.write(name, counted()) or files.size(name)
         if stored != size:
             raise Unavailable(f"{location.url(name)} has {stored} of {size} bytes")
-        if context.cancelled.is_set():
-            raise Cancelled("the attempt was cancelled")
+        context.raise_if_cancelled()
     except Exception:
         with suppress(Unavailable, NeedsAttention):
             files.delete(name)

@@ -41,10 +41,8 @@ class HdfsFiles:
         self._worker = hdfs_worker("ruleweir_actions.storage.hdfs_worker", location, settings)
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
-        first = True
-        for piece, following in pairwise(chain(pieces, [None])):
-            self._call("write", self._location.of(name), piece, first, following is None)
-            first = False
+        for at, (piece, following) in enumerate(pairwise(chain(pieces, [None]))):
+            self._call("write", self._location.of(name), piece, at == 0, following is None)
 
     def size(self, name: str) -> int | None:
         size: int | None = self._call("size", self._location.of(name))

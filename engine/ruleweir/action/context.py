@@ -13,7 +13,7 @@ import msgspec
 
 from ruleweir.action.batch import Batch
 from ruleweir.action.notices import MemoryNotices, Notices
-from ruleweir.errors import NeedsAttention
+from ruleweir.errors import Cancelled, NeedsAttention
 from ruleweir.model import Event, Outgoing, rule_key
 from ruleweir.model.ports import SharedState
 from ruleweir.records.partitioning.spec import Period
@@ -175,6 +175,11 @@ class Context(msgspec.Struct, frozen=True):
     def rule_key(self) -> str:
         """Identifies the rule in what an action stores. Unlike `rule`, it outlasts a rename."""
         return self.stored_as or rule_key(self.rule)
+
+    def raise_if_cancelled(self) -> None:
+        """Raise `Cancelled` once the engine has stopped waiting for this attempt."""
+        if self.cancelled.is_set():
+            raise Cancelled("the attempt was cancelled")
 
 
 class ColumnInfo(NamedTuple):

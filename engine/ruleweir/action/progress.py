@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from ruleweir.action.batch import Batch
 from ruleweir.action.context import Context, Result
-from ruleweir.errors import BadMessage, Cancelled
+from ruleweir.errors import BadMessage
 from ruleweir.model import Message
 
 _MOST_TEXTS = 100
@@ -26,8 +26,7 @@ class BatchProgress:
         self.through = number
         if text and (text in self._texts or len(self._texts) < _MOST_TEXTS):
             self._texts[text] += 1
-        if context.cancelled.is_set():
-            raise Cancelled("the attempt was cancelled")
+        context.raise_if_cancelled()
 
     def result(self) -> Result:
         lines = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
+from ruleweir.action import Context, NeedsAttention, Unavailable
 from ruleweir_actions.parquet.stored_files import OwnFile, could_be_ours, open_parquet, ours
 from ruleweir_actions.storage.action import DRAFT_PREFIX
 from ruleweir_actions.storage.filesystem import Entry, FileSystem
@@ -45,8 +45,7 @@ class Inventory:
                 yield file
 
     def inspect(self, entry: Entry) -> OwnFile | None:
-        if self._context.cancelled.is_set():
-            raise Cancelled("it was cancelled")
+        self._context.raise_if_cancelled()
         try:
             if file := open_parquet(self._files, entry):
                 return ours(entry, file)

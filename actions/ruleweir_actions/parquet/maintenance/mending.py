@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ruleweir.action import Cancelled, Context, NeedsAttention, Unavailable
+from ruleweir.action import Context, NeedsAttention, Unavailable
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.schema.columns import RESCUED, Column, Schema
 from ruleweir.records.schema.declared import TypeChange, conflict, declare
@@ -95,8 +95,7 @@ class SchemaMender:
         return footers
 
     def _uncancelled(self, entry: Entry) -> Entry:
-        if self._context.cancelled.is_set():
-            raise Cancelled("it was cancelled")
+        self._context.raise_if_cancelled()
         return entry
 
 

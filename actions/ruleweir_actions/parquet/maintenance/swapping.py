@@ -132,8 +132,7 @@ class Swapper:
             if not (file := open_parquet(self._files, source.entry)):
                 raise FileNotFoundError(name)
             for batch in (one for n in range(file.num_row_groups) for one in batches(file, n)):
-                if self._context.cancelled.is_set():
-                    raise Cancelled("it was cancelled")
+                self._context.raise_if_cancelled()
                 rows += len(batch)
                 yield retyping.converted(pa.Table.from_batches([batch]), target)
         if rows != source.mark.rows:
