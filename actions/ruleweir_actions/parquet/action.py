@@ -22,6 +22,7 @@ from ruleweir.action import (
     Prepared,
     Result,
 )
+from ruleweir.language.wording import plural
 from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -200,8 +201,8 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
     def repair(self, context: Context, on_progress: Callable[[int, int], None]) -> str:
         renamed = self._spelling.rename(context)
         text = self._rewriter(context).repair(on_progress)
-        noun = "directory" if renamed == 1 else "directories"
-        return f"renamed {renamed:,} {noun} for Hive; {text}" if renamed else text
+        directories = plural(renamed, "directory", "directories")
+        return f"renamed {directories} for Hive; {text}" if renamed else text
 
     def compact(
         self,

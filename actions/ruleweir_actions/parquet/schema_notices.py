@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ruleweir.action import Context
+from ruleweir.language.wording import plural
 from ruleweir.records.schema.columns import Column
 from ruleweir.records.schema.declared import TypeChange
 from ruleweir.records.schema.rescued import RescuedCounts, locate, steps_of
@@ -39,7 +40,7 @@ def report_rescued(context: Context, root: Column, rescued: RescuedCounts) -> No
             why = _misfit(column, rescued.examples[pointer])
         else:
             why = _no_column(path, steps_of(pointer)[-1])
-        values = f"{count:,} {'value' if count == 1 else 'values'}"
+        values = plural(count, "value")
         text = f'{values} of "{subject}" went to _rescued in the latest file with any. {why}'
         context.notices.report(_RESCUED, text, subject, count)
 

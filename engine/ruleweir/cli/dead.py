@@ -16,7 +16,6 @@ from ruleweir.cli.options import (
     with_service,
 )
 from ruleweir.cli.output import (
-    plural,
     print_json,
     print_more,
     print_table,
@@ -25,6 +24,7 @@ from ruleweir.cli.output import (
 )
 from ruleweir.cli.runs import REQUEST_IS_KEPT
 from ruleweir.errors import Refused
+from ruleweir.language.wording import plural
 from ruleweir.replies import LetterView
 
 group = CommandGroup(help="Look at, replay or purge dead letters.")

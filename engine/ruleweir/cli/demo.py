@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from ruleweir.cli.options import PATH, option
-from ruleweir.cli.output import plural, print_sample, print_table
+from ruleweir.cli.output import print_sample, print_table
 from ruleweir.errors import Refused
+from ruleweir.language.wording import plural
 
 if TYPE_CHECKING:
     from ruleweir.replies import RuleStatus

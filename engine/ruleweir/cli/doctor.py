@@ -18,8 +18,9 @@ from ruleweir.cli.options import (
     state_option,
     store_option,
 )
-from ruleweir.cli.output import plural, print_json, printable
+from ruleweir.cli.output import print_json, printable
 from ruleweir.errors import Refused
+from ruleweir.language.wording import plural
 
 if TYPE_CHECKING:
     from ruleweir.doctor.findings import Finding

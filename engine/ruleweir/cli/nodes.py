@@ -16,8 +16,9 @@ from ruleweir.cli.options import (
     timeout_option,
     with_service,
 )
-from ruleweir.cli.output import plural, print_json, print_table, short_time
+from ruleweir.cli.output import print_json, print_table, short_time
 from ruleweir.errors import Refused
+from ruleweir.language.wording import plural
 
 
 @click.command()

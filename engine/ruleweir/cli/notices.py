@@ -3,8 +3,9 @@
 import click
 
 from ruleweir.cli.options import AnyService, option, with_service
-from ruleweir.cli.output import plural, printable, short_time
+from ruleweir.cli.output import printable, short_time
 from ruleweir.errors import Refused
+from ruleweir.language.wording import plural
 from ruleweir.replies import NoticeView
 
 

@@ -41,10 +41,6 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(cells).rstrip())
 
 
-def plural(count: int, noun: str, many: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
-
-
 def print_more(cursor: str | None) -> None:
     if cursor:
         print(f"\nThere are more: add --cursor {printable(shlex.quote(cursor))}")

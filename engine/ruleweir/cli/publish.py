@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from ruleweir.cli.options import PATH, broker_option, option, state_option
-from ruleweir.cli.output import plural, printable
+from ruleweir.cli.output import printable
+from ruleweir.language.wording import plural
 
 
 @click.command()

@@ -9,7 +9,8 @@ import click
 
 from ruleweir.cli.notices import print_notice
 from ruleweir.cli.options import PATH, option
-from ruleweir.cli.output import plural, print_row, print_sample, printable
+from ruleweir.cli.output import print_row, print_sample, printable
+from ruleweir.language.wording import plural
 
 if TYPE_CHECKING:
     from ruleweir.replies import TransformSample

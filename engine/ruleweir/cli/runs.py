@@ -22,7 +22,6 @@ from ruleweir.cli.options import (
     with_service,
 )
 from ruleweir.cli.output import (
-    plural,
     print_json,
     print_more,
     print_table,
@@ -30,6 +29,7 @@ from ruleweir.cli.output import (
     short_time,
 )
 from ruleweir.cli.run_details import print_run
+from ruleweir.language.wording import plural
 
 if TYPE_CHECKING:
     from ruleweir.replies import Receipt, RunView

@@ -7,7 +7,8 @@ from contextlib import suppress
 import click
 
 from ruleweir.cli.options import AnyService, json_option, option, rule_argument, with_service
-from ruleweir.cli.output import plural, print_json, printable
+from ruleweir.cli.output import print_json, printable
+from ruleweir.language.wording import plural
 from ruleweir.replies import MessageView
 
 _SECONDS_APART = 0.25

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from ruleweir.cli.options import events_exchange_option, paths_argument
-from ruleweir.cli.output import plural, printable
+from ruleweir.cli.output import printable
+from ruleweir.language.wording import plural
 
 
 @click.command()

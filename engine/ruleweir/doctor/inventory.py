@@ -7,6 +7,7 @@ from ruleweir.adapters.state import StateDirectory
 from ruleweir.doctor.findings import Finding
 from ruleweir.errors import InvalidRule, NotFound
 from ruleweir.language.secrets import mask
+from ruleweir.language.wording import plural
 from ruleweir.model import ENGINE, Lifecycle, StoredRule
 from ruleweir.rules.files import check_paths, load_document, rule_files
 from ruleweir.rules.queues import UNREAD, queues_of, unread
@@ -44,7 +45,7 @@ class RuleInventory:
                 return f"it answers, and {state} joins it at the first start"
             return f"{state} has none yet: the first start makes it"
         self._stored = [rule for rule in found if rule.lifecycle is Lifecycle.ACTIVE]
-        return f"it opens, and holds {_count(len(self._stored))}"
+        return f"it opens, and holds {plural(len(self._stored), 'rule')}"
 
     def load_rules(self, directory: Path | None) -> str:
         if directory is None:
@@ -59,7 +60,7 @@ class RuleInventory:
                 for rule in (definition.rule for definition in definitions)
             ]
             self.faults = [mask(str(fault)) for fault in faults]
-        return f"{_count(len(self.rules))} loaded from {directory or 'the store'}"
+        return f"{plural(len(self.rules), 'rule')} loaded from {directory or 'the store'}"
 
     def _load_stored(self) -> None:
         for stored in self._stored:
@@ -91,7 +92,3 @@ def _unread(rules: list[StoredRule]) -> dict[str, str]:
     names = {rule.key: rule.name for rule in rules}
     queues = unread({rule.key: queues_of(rule) for rule in rules})
     return {queue: names[key] for queue, key in queues.items()}
-
-
-def _count(rules: int) -> str:
-    return f"{rules:,} {'rule' if rules == 1 else 'rules'}"

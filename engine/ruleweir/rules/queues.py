@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ruleweir.errors import InvalidRule
+from ruleweir.language.wording import plural
 from ruleweir.model import Lifecycle, StoredRule
 from ruleweir.rules.stored import rule_of
 
@@ -50,7 +51,7 @@ def unread(queues: Mapping[str, Queues]) -> dict[str, str]:
 
 def describe_unread(queue: str, messages: int, rule_name: str) -> str:
     return (
-        f'The queue "{queue}" holds {messages:,} {"message" if messages == 1 else "messages"} '
+        f'The queue "{queue}" holds {plural(messages, "message")} '
         f'that came for "{rule_name}", and no rule reads it. To process them, give a rule the '
         f'input {{"type": "MQ", "MQName": "{queue}"}}. Otherwise delete the queue.'
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ruleweir.action import Context, NeedsAttention, Unavailable
+from ruleweir.language.wording import plural
 from ruleweir_actions.parquet.stored_files import OwnFile, could_be_ours, open_parquet, ours
 from ruleweir_actions.storage.action import DRAFT_PREFIX
 from ruleweir_actions.storage.filesystem import Entry, FileSystem
@@ -72,7 +73,7 @@ class Inventory:
             return ""
         named = [f"{name} ({why})" for name, why in sorted(self.faults.items())[:_MOST_NAMED]]
         more = f" and {rest:,} more" if (rest := len(self.faults) - len(named)) else ""
-        text = f"{counted(len(self.faults))} had to be left alone: {', '.join(named)}{more}"
+        text = f"{plural(len(self.faults), 'file')} had to be left alone: {', '.join(named)}{more}"
         self._context.notices.report(
             _NOTICE,
             f"{text}. A query that reads such a file may fail. Restore each or move it away, and "
@@ -80,7 +81,3 @@ class Inventory:
             self._dataset,
         )
         return f"; {text}"
-
-
-def counted(files: int) -> str:
-    return f"{files:,} {'file' if files == 1 else 'files'}"

@@ -7,13 +7,14 @@ from itertools import islice
 import msgspec
 
 from ruleweir.action import Context, NeedsAttention
+from ruleweir.language.wording import plural
 from ruleweir.records.schema.columns import Schema
 from ruleweir.records.schema.declared import declare
 from ruleweir_actions.parquet import schema_notices
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.maintenance import retyping
-from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile, counted
+from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile
 from ruleweir_actions.parquet.maintenance.mending import SchemaMender, rescued_cells
 from ruleweir_actions.parquet.maintenance.swapping import Swapper
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -131,8 +132,8 @@ class Rewriter:
             for done, entry in enumerate(outdated):
                 notices.report(
                     _PROGRESS,
-                    f"A column has a new type, and {done:,} of {counted(len(outdated))} have been "
-                    "rewritten with it. Until all are, Spark cannot merge their schemas.",
+                    f"A column has a new type, and {done:,} of {plural(len(outdated), 'file')} "
+                    "have been rewritten with it. Until all are, Spark cannot merge their schemas.",
                     self._dataset,
                 )
                 # It may have changed since it was listed.
@@ -147,7 +148,7 @@ class Rewriter:
             raise self._inventory.outage  # The rewrite stays due, and is tried again.
         self._state.save(self._done_key, version, due)
         count = len(self._rewritten)
-        return (f"rewrote {counted(count)}" if count else "nothing to rewrite") + left_alone
+        return (f"rewrote {plural(count, 'file')}" if count else "nothing to rewrite") + left_alone
 
     def _rewrite(self, file: OwnFile, *, asked: bool = False) -> None:
         if self._is_outdated(file, asked=asked):
@@ -205,9 +206,9 @@ class Rewriter:
 
     def _say_it_waits(self, large: _LargeRewrite) -> str:
         text = (
-            f"A column has a new type, so {counted(large.files)} of {large.size / 2**30:,.1f} GiB "
-            "need a rewrite, which takes as much space again. Until then, Spark cannot merge their "
-            "schemas. Start it with `ruleweir repair` for this rule."
+            f"A column has a new type, so {plural(large.files, 'file')} of "
+            f"{large.size / 2**30:,.1f} GiB need a rewrite, which takes as much space again. Until "
+            "then, Spark cannot merge their schemas. Start it with `ruleweir repair` for this rule."
         )
         self._context.notices.report(_WAITS, text, self._dataset)
         return text

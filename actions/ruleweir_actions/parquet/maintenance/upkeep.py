@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ruleweir.action import Context, NeedsAttention
+from ruleweir.language.wording import plural
 from ruleweir.records.partitioning.spec import Part
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.encode.encoder import Encoder
 from ruleweir_actions.parquet.maintenance import retyping
-from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile, counted
+from ruleweir_actions.parquet.maintenance.inventory import Inventory, UnreadableFile
 from ruleweir_actions.parquet.maintenance.swapping import Swapper
 from ruleweir_actions.parquet.replacing import tag_in
 from ruleweir_actions.parquet.settings import ParquetSettings
@@ -69,7 +70,7 @@ class Upkeep:
                     before, after = before + merged, after + 1
                 on_progress(done + some.index(group[-1].file.entry) + 1, len(entries))
             on_progress(done := done + len(some), len(entries))
-        text = f"rewrote {counted(before)} as {after}" if before else "nothing to compact"
+        text = f"rewrote {plural(before, 'file')} as {after}" if before else "nothing to compact"
         return text + self._inventory.report()
 
     def expire(self, before: int, *, dry_run: bool) -> str:
@@ -91,7 +92,7 @@ class Upkeep:
             for directory in () if dry_run else sorted(directories, reverse=True):
                 self._remove_if_empty(directory)
         verb = "would remove" if dry_run else "removed"
-        text = f"{verb} {counted(count)} from {', '.join(sorted(directories))}"
+        text = f"{verb} {plural(count, 'file')} from {', '.join(sorted(directories))}"
         return (text if count else "nothing is old enough") + self._inventory.report()
 
     def _mine(self, entries: Iterable[Entry]) -> Iterator[OwnFile]:

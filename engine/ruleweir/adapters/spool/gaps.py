@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ruleweir.adapters import disk
 from ruleweir.adapters.spool.segment import Segment
+from ruleweir.language.wording import plural
 from ruleweir.model import Gauge, SpoolTotals
 
 
@@ -24,10 +25,9 @@ def skip_missing(directory: Path, known: Gauge) -> int:
 
 def describe_missing(directory: Path, waiting: int) -> str:
     """The text of the notice. `waiting` is how many of the missing were in no run yet."""
-    count = f"{waiting:,} {'message' if waiting == 1 else 'messages'}"
     return (
         f"the spool {directory} was removed, cut short or replaced by an older copy. "
-        + f"It lacks {count} that waited for a run. " * (waiting > 0)
+        + f"It lacks {plural(waiting, 'message')} that waited for a run. " * (waiting > 0)
         + "Each missing message that was not done becomes a dead letter with an empty body: "
         "publish it again from its source. A stream input also loses its latest position."
     )
