@@ -122,6 +122,20 @@ def test_the_demo_is_lively_and_leaves_nothing_behind(browser, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_demo_shows_a_notice_a_transform_and_a_dated_chain(console):
+    console.go("")
+    console.shows("Clicks: rescued-values, stay")
+    console.go("rule", name="Orders", tab="data")
+    console.shows("buyer")
+    expect(console.main).not_to_contain_text("email")
+    console.go("rule", name="Daily revenue", tab="dates")
+    console.main.get_by_role("button", name=re.compile("^Fetch rates, .*: 1 failed")).click()
+    expect(console.main.get_by_role("log")).to_contain_text("the bank did not answer")
+    console.main.get_by_role("button", name="Retry: ").click()
+    done = console.main.get_by_role("button", name=re.compile("^Daily revenue, .*: 1 completed"))
+    expect(done.nth(13)).to_be_visible()
+
+
 @pytest.mark.parametrize(
     ("arguments", "fix"),
     [
