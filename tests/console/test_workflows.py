@@ -7,8 +7,6 @@ prefix asks in turn.
 import json
 import re
 from contextlib import closing
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -17,8 +15,8 @@ from ruleweir.model.rates import ALL_RULES, STEP_MS, Flow
 from ruleweir.service import open_service
 from tests.support.browser import Console, chromium
 from tests.support.cluster import Cluster
-from tests.support.prefix_proxy import prefix_proxy
 from tests.support.rules import count_window, numbered, parquet, query, rule
+from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import until
 
 LOG = {"type": "LogAction"}
@@ -29,7 +27,7 @@ NIGHTLY = {"trigger": "cron", "cron": "30 0 * * *", "timezone": "Asia/Tokyo", "e
 @pytest.fixture(scope="module")
 def browser():
     with chromium() as launched:
-        yield SimpleNamespace(new_page=partial(launched.new_page, ignore_https_errors=True))
+        yield launched
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +49,7 @@ def client(nodes):
 
 @pytest.fixture
 def console(browser, nodes, client):
-    with prefix_proxy(*(node.port for node in nodes)) as address:
+    with tls_proxy(*(node.port for node in nodes)) as address:
         link = client.console_link().replace(nodes[0].url, address)
         with Console(browser, link) as opened:
             yield opened

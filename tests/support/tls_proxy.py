@@ -5,6 +5,7 @@ import threading
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 
 import trustme
 
@@ -12,8 +13,9 @@ PREFIX = "/tools/weir"
 
 
 @contextmanager
-def tls_proxy(port):
-    """Yield the URL under which it serves the engine on this port."""
+def tls_proxy(*ports):
+    """Yield the URL under which it serves the engines on these ports, which it asks in turn."""
+    turns = cycle(ports)
 
     class Forward(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -28,7 +30,7 @@ def tls_proxy(port):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = dict(self.headers) | {"X-Forwarded-Proto": "https"}
-            with closing(HTTPConnection("127.0.0.1", port)) as engine:
+            with closing(HTTPConnection("127.0.0.1", next(turns))) as engine:
                 engine.request(self.command, self.path.removeprefix(PREFIX), body, headers)
                 reply = engine.getresponse()
                 self.send_response_only(reply.status)
