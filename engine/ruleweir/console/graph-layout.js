@@ -59,7 +59,7 @@ export function wiringOf(chain) {
  */
 export function arrange(boxes, arrows) {
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 18, ranksep: 44, marginx: 2, marginy: 2 });
+  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 18, ranksep: 64, marginx: 2, marginy: 2 });
   // Numbers stand for the ids, since dagre keeps them as the keys of plain objects.
   const numbers = new Map(boxes.map(({ id }, at) => [id, `n${at}`]));
   for (const box of boxes) graph.setNode(numbers.get(box.id), { ...box });

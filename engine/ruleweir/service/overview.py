@@ -68,7 +68,11 @@ class OverviewService(RuleService):
 
     def graph(self) -> Graph:
         graph, failing = self._structure(), {f"rule:{key}" for key in self.failing_keys()}
-        vertices = [replace(one, is_failing=one.id in failing) for one in graph.vertices]
+        ended = {f"rule:{key}": "Ended" for key in self.survey().ended}
+        vertices = [
+            replace(one, status=ended.get(one.id, one.status), is_failing=one.id in failing)
+            for one in graph.vertices
+        ]
         return Graph(vertices, graph.edges)
 
     def _structure(self) -> Graph:

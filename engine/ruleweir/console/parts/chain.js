@@ -15,7 +15,7 @@ const VERBS = {
   status: "Its status triggers",
   tick: "Triggers",
 };
-const JOINS = { all: "together with its other triggers", any: "as do its other triggers" };
+const JOINS = { all: "if all its triggers are met", any: "as one of its triggers" };
 
 /** `layouts` keeps each chain's layout for as long as the chain keeps its shape. */
 export function chainView(chain, layouts) {

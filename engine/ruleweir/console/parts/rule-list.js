@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { rememberQuery, ruleLink } from "../links.js";
 import { Feed, debounced } from "../live.js";
+import { pulse } from "../pulse.js";
 import { ratesOf, record } from "../samples.js";
 import { number, plural, sentence, short } from "../words.js";
 import { badge, brief, empty, moment, none, ruleBadge, ruleName, table } from "./blocks.js";
@@ -102,7 +103,14 @@ export class RuleList {
 export const noMatch = () => empty("No rule matches", ["Change the search or the filters."]);
 
 const byName = (rule) => rule.name;
-const problem = (rule) => rule.problem && h("small.problem", sentence(rule.problem));
+/** One that many rules have is cut to a line, since the overview says it once in full. */
+function problem({ problem: text }) {
+  const isShared = pulse.value?.shared_problems.some((one) => one.problem === text);
+  return (
+    text && h("small.problem", { style: { webkitLineClamp: isShared ? 1 : "" } }, sentence(text))
+  );
+}
+
 const STATE = { head: "State", class: "state", cell: ruleBadge };
 const count = (head, cell) => ({ head, class: "number", cell });
 
