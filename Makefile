@@ -4,13 +4,16 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 # pip leaves an editable project uncompiled, which slows every start where Python may not write.
 COMPILE := $(BIN)/python -m compileall -q engine actions
 
-.PHONY: demo test test-spark lint bench campaign servers
+.PHONY: demo test test-slow test-spark lint bench campaign servers
 
 demo: .venv/.installed
 	$(BIN)/ruleweir demo
 
 test: .venv/.dev-installed servers
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev-installed servers
+	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
 
 test-spark: .venv/.dev-installed servers
 	$(INSTALL) --editable '.[spark]'

@@ -34,7 +34,7 @@ def git_url(scratch):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_demo_and_run_work_from_a_fresh_install(source, tmp_path, engine, rabbit, hdfs, name, out):
     home = tmp_path / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)

@@ -193,6 +193,7 @@ def test_json_beside_protobuf_is_also_converted_a_few_rows_at_a_time(capped):
 
 
 @pytest.mark.parametrize("large", ["cells", "bytes"])
+@pytest.mark.slow
 def test_large_rows_are_compacted_a_few_at_a_time_and_too_many_are_not_shown(capped, large):
     wide = body(0, items=[{f"k{n}": 1 for n in range(500)}] * 2)
     other, count = (body(1, items=[{}] * 2000), 50) if large == "cells" else (sized(1, MIB), 600)
