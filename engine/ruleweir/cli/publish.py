@@ -25,12 +25,12 @@ def publish(
 
     from ruleweir.adapters.rabbitmq.broker import RabbitBroker, parse_addresses
     from ruleweir.local.publishing import publish_file, route_to
-    from ruleweir.rules.files import choose_rule, load_file
+    from ruleweir.rules.files import choose_receiver, load_file
     from ruleweir.rules.stored import rule_of
     from ruleweir.service import open_service
 
     if rule.lower().endswith(".json") and Path(rule).is_file():
-        found = choose_rule(load_file(Path(rule)), name).rule
+        found = choose_receiver(load_file(Path(rule)), name).rule
     else:
         with open_service(state) as service:
             found = rule_of(service.rule_and_anchor(rule)[0])

@@ -28,12 +28,11 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
     from ruleweir import log
     from ruleweir.local.chain import followers_of
     from ruleweir.local.rehearsal import as_follower, rehearse, with_stand_ins
-    from ruleweir.rules.files import choose_rule, load_file
+    from ruleweir.rules.files import choose_receiver, load_file
 
     log.configure("critical", as_json=False)
     definitions = load_file(rule)
-    fed = [one for one in definitions if one.rule.input]
-    definition = choose_rule(fed if len(fed) == 1 and not name else definitions, name)
+    definition = choose_receiver(definitions, name)
     followers, out = followers_of(definition, definitions), out.absolute()
     if followers:
         # A follower reads all that a partition holds, which must not include an earlier trial's.
@@ -57,14 +56,14 @@ def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
         print(f"… and {more:,} more.")
     for notice in status.notices:
         print_notice(notice, status.name)
-    _print_transforms(outcome.transforms)
+    _print_transforms(outcome.transforms, len(outcome.runs))
     print_sample(whole.files, outcome.rows)
     for followed in whole.followed:
         print("\n" + printable(f"{followed.status.name}, in {plural(len(followed.runs), 'run')}:"))
         _print_stages((stage.type, stage.text) for run in followed.runs for stage in run.stages)
         for notice in followed.status.notices:
             print_notice(notice, followed.status.name)
-        _print_transforms(followed.transforms)
+        _print_transforms(followed.transforms, len(followed.runs))
     repeats = f"{plural(status.duplicates, 'duplicate')}, " if status.duplicates else ""
     print(
         f"\n{plural(status.received, 'message')}: {status.done:,} done, "
@@ -80,9 +79,11 @@ def _print_stages(results: Iterable[tuple[str, str]]) -> None:
         print(" ", printable(f"{'not performed' if action == STAND_IN else action}: {result}"))
 
 
-def _print_transforms(samples: "list[TransformSample]") -> None:
+def _print_transforms(samples: "list[TransformSample]", runs: int) -> None:
     for sample in samples:
         columns = ", ".join(f"{name} {kind}" for name, kind in sample.columns.items())
         print("\n" + printable(f"{sample.place}: {columns}"))
         for row in sample.rows[:5]:
             print_row(row, indent="  ", width=400)
+        if runs > 1:
+            print(f"  These rows are from one of the {runs:,} runs.")

@@ -141,6 +141,12 @@ def choose_rule(definitions: list[Definition], name: str) -> Definition:
     return chosen[0]
 
 
+def choose_receiver(definitions: list[Definition], name: str) -> Definition:
+    """As `choose_rule`, but with no name it also takes the only rule that has an input."""
+    receivers = [one for one in definitions if one.rule.input]
+    return choose_rule(receivers if len(receivers) == 1 and not name else definitions, name)
+
+
 def load_bytes(data: bytes, source: str, base: str = "") -> list[Definition]:
     return load_document(parse_json(data, source), source, base)
 
