@@ -8,6 +8,8 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from ruleweir.errors import NeedsAttention
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from ruleweir.records.transform.tables import Records, Shelf
 
 
@@ -43,6 +45,8 @@ class Transform(ABC):
 
     metadata: tuple[str, ...] = ()
     """The columns about messages that it asks for, such as `_routing_key`."""
+    names_rescued = False
+    """It asks for `_rescued` by name, so its author has chosen what to do with those values."""
 
     @abstractmethod
     def run(self, records: "Records", job: Job) -> "Shelf":
@@ -55,3 +59,9 @@ class Transform(ABC):
     def hides(self, field: str) -> bool:
         """Whether it takes every column, but for this one, which it drops or replaces."""
         return False
+
+
+def masks(transform: Transform, field: str, given: "pa.Schema", result: "pa.Schema") -> bool:
+    """Whether a transform that passes `_rescued` on drops or replaces this field's own column."""
+    had, has = (field.lower() in map(str.lower, schema.names) for schema in (given, result))
+    return transform.hides(field) or (had and not has and not transform.names_rescued)

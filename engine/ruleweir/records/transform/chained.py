@@ -10,6 +10,7 @@ class Chained(Transform):
 
     def __init__(self, first: Transform, second: Transform) -> None:
         self.metadata = first.metadata
+        self.names_rescued = first.names_rescued or second.names_rescued
         self._first, self._second = first, second
 
     def run(self, records: Records, job: Job) -> Shelf:

@@ -18,7 +18,7 @@ from ruleweir.records.schema.columns import RESCUED, Column, Schema
 from ruleweir.records.schema.declared import declare
 from ruleweir.records.schema.fitting import is_empty
 from ruleweir.records.schema.rescued import locate, parse_cell, steps_of
-from ruleweir.records.transform.base import BadRow, Job, Transform, UnknownColumn
+from ruleweir.records.transform.base import BadRow, Job, Transform, UnknownColumn, masks
 from ruleweir.records.transform.tables import HeldRecords, Shelf
 
 
@@ -187,17 +187,23 @@ def _misfits(
                 path = ".".join(steps).lower() + "."
                 is_read = any(path.startswith(one) or one.startswith(path) for one in paths)
                 # `_rescued` would give away a value that the query takes care to drop or hash.
-                is_wrong = transform.hides(steps[0]) if keeps else is_read or read is None
-                if is_wrong and not is_empty(value):
-                    found[number] = _misfit(records.root, pointer, value)
+                is_masked = keeps and (
+                    masks(transform, steps[0], records.schema, result)
+                    if RESCUED in result.names
+                    else transform.hides(steps[0])
+                )
+                if (is_masked if keeps else is_read or read is None) and not is_empty(value):
+                    # A reason goes to the log and the history, which must not show such a value.
+                    said = "a masked value" if is_masked else shown(value)
+                    found[number] = _misfit(records.root, pointer, said)
     return found
 
 
-def _misfit(root: Column, pointer: str, value: object) -> str:
+def _misfit(root: Column, pointer: str, value: str) -> str:
     name, column = ".".join(steps_of(pointer)), locate(root, pointer).column
     kind = f"its type, {column.sql()}" if column and column.kind != "null" else "any column"
     return (
-        f'"{name}" is {shown(value)}, which does not fit {kind}, so the transform would read it as '
+        f'"{name}" is {value}, which does not fit {kind}, so the transform would read it as '
         'null. Declare a type that holds it in the input\'s "schema".'
     )
 

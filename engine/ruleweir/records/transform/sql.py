@@ -51,6 +51,7 @@ class SqlTransform(Transform):
         """What does not fit in memory goes below `directory`. Raises ValueError for bad SQL."""
         self._statement = parse(sql)
         self.metadata = self._statement.metadata
+        self.names_rescued = self._statement.names_rescued
         self._parameters = {name.lower(): value for name, value in (parameters or {}).items()}
         self._seconds, self._memory = seconds, memory or sandbox.MEMORY
         spill = SpillDirectory(directory) if directory else None

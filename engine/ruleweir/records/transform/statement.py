@@ -32,6 +32,7 @@ class Statement(NamedTuple):
     metadata: tuple[str, ...]
     hidden: frozenset[str]
     """The columns that a `*` drops or replaces, unless the query also names `_rescued`."""
+    names_rescued: bool
     functions: frozenset[str]
 
 
@@ -53,6 +54,7 @@ def parse(text: str) -> Statement:
     tables = {node["table_name"].lower() for node in nodes if node.get("type") == "BASE_TABLE"}
     stars = [node for node in nodes if node.get("class") == "STAR"]
     hidden = [name for star in stars for name in star["exclude_list"]]
+    hidden += [one["column"] for star in stars for one in star.get("qualified_exclude_list", ())]
     hidden += [one["key"] for star in stars for one in star["replace_list"]]
     return Statement(
         text,
@@ -60,6 +62,7 @@ def parse(text: str) -> Statement:
         frozenset(tables - defined),
         metadata,
         frozenset(() if RESCUED in named else map(str.lower, hidden)),
+        RESCUED in named,
         frozenset(node["function_name"].lower() for node in nodes if "function_name" in node),
     )
 

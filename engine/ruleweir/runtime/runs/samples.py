@@ -14,7 +14,7 @@ class Sampled(Transform):
     """A transform that keeps a sample of its latest result that had rows, under its place."""
 
     def __init__(self, inner: Transform, place: str, samples: dict[str, TransformSample]) -> None:
-        self.metadata = inner.metadata
+        self.metadata, self.names_rescued = inner.metadata, inner.names_rescued
         self._inner, self._place, self._samples = inner, place, samples
 
     def run(self, records: Records, job: Job) -> Shelf:

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from ruleweir.action import Context, PartitionRows
 from ruleweir.errors import NeedsAttention
+from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import shown
 from ruleweir.records.schema.arrays import conform
 from ruleweir.records.schema.columns import RESCUED
-from ruleweir.records.schema.rescued import RescuedCounts, steps_of
-from ruleweir.records.transform.base import Job, Transform, UnknownColumn
+from ruleweir.records.schema.rescued import RescuedCounts, parse_cell, steps_of
+from ruleweir.records.transform.base import Job, Transform, UnknownColumn, masks
 from ruleweir.records.transform.tables import Shelf
 from ruleweir.runtime.runs.sources import Sources, open_source
 
@@ -34,7 +35,29 @@ def transform_partitions(
             ) from None
         if records.rescued.counts and RESCUED not in result.schema.names:
             _report_misfits(records.rescued, transform.fields_read(records, job), context)
+        elif masked := {
+            pointer
+            for pointer in records.rescued.counts
+            if masks(transform, steps_of(pointer)[0], rows.schema, result.schema)
+        }:
+            # `_rescued` would give away values that the transform takes care to drop or hash.
+            result = transform.run(_without_rescued(rows, masked), job)
     return result
+
+
+def _without_rescued(rows: PartitionRows, pointers: set[str]) -> PartitionRows:
+    at = rows.schema.get_field_index(RESCUED)
+
+    def rest_of(cell: str | None) -> bytes | None:
+        rest = {key: value for key, value in parse_cell(cell).items() if key not in pointers}
+        return write_json(rest) if rest else None
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in rows.batches():
+            cells = pa.array(map(rest_of, batch[at].to_pylist()), batch[at].type)
+            yield batch.set_column(at, batch.schema.field(at), cells)
+
+    return PartitionRows(rows.schema, batches)
 
 
 class _Watched:
