@@ -11,13 +11,16 @@ from ruleweir.language.rule_model import RuleModel, fault, shown, suggest
 
 TIMES = ("logical_time", "period_start", "period_end")
 """The parameters that every query has."""
-_CSV = "read_csv(?, header = true, sample_size = -1, hive_partitioning = false)"
-_JSON = "read_json(?, sample_size = -1, hive_partitioning = false)"
+# Left to guess, DuckDB skips every line before an uneven one, and lines that start with "#".
+_EVERY_LINE = "header = true, skip = 0, comment = '', quote = '\"'"
+_CSV = f"read_csv(?, {_EVERY_LINE}, sample_size = -1, hive_partitioning = false{{}})"
+_JSON = "read_json(?, sample_size = -1, hive_partitioning = false{})"
 LOOKUP_READERS = {
     **dict.fromkeys((".csv", ".tsv"), _CSV),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), _JSON),
     ".parquet": "read_parquet(?, hive_partitioning = false)",
 }
+"""By a file's suffix. Further options go in place of the braces."""
 _NAME = re.compile(r"[^\W\d]\w*")
 
 
