@@ -1,7 +1,7 @@
 """What each record does to a table: insert a row, update one, or delete one."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -42,6 +42,7 @@ class TableChanges:
             ignore_extra=settings.extra_fields == "ignore",
             markers=(settings.delete_when and settings.delete_when.body_fields) or frozenset(),
         )
+        self.has_binary = bool(self._maker.binary_columns)
         self._required = {
             one.name
             for one in table.columns
@@ -53,10 +54,11 @@ class TableChanges:
         """What `change` needs in its scope."""
         return [Expression("body"), *filter(None, [self._delete_when])]
 
-    def change(self, scope: Scope) -> RowChange:
-        """Raises `BadMessage`."""
+    def change(self, scope: Scope, binary: Collection[str] = ()) -> RowChange:
+        """The `binary` fields are bytes in Base64. Raises `BadMessage`."""
         deletes = bool(self._delete_when and self._delete_when.holds(scope))
-        row = self._maker.row(as_object(scope["body"]), self._identifying if deletes else None)
+        only = self._identifying if deletes else None
+        row = self._maker.row(as_object(scope["body"]), only, binary)
         if deletes or self._newer_by:
             for name in self._identifying:
                 if row.get(name) is None:

@@ -1,6 +1,7 @@
 """From JSON values to a table's columns, refusing what the database would quietly change."""
 
 import math
+from base64 import b64decode
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
@@ -29,11 +30,17 @@ class RowMaker:
         otherwise = _plain if dialect == "sqlite" else _text
         exact = {one.name: (one.name, _converter(one.type, otherwise)) for one in table.columns}
         self._columns = {name.lower(): one for name, one in exact.items()} | exact
+        self.binary_columns = {name for name, convert in exact.values() if convert is _bytes}
         self._ignore_extra = ignore_extra
         self._markers = markers
 
-    def row(self, values: dict[str, Any], only: Collection[str] | None = None) -> Row:
-        """With `only`, all but those columns are ignored."""
+    def row(
+        self,
+        values: dict[str, Any],
+        only: Collection[str] | None = None,
+        binary: Collection[str] = (),
+    ) -> Row:
+        """With `only`, all other columns are ignored. The `binary` values are bytes in Base64."""
         row: Row = {}
         for key, value in values.items():
             if not (column := self._columns.get(key) or self._columns.get(key.lower())):
@@ -48,6 +55,8 @@ class RowMaker:
                 continue
             if name in row:
                 raise BadMessage(f'two keys match the column "{name}"')
+            if key in binary and name in self.binary_columns:
+                convert = b64decode
             try:
                 row[name] = None if value is None else convert(value)
             except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError):
@@ -132,13 +141,17 @@ def _text(value: Any) -> str:
     return as_text(value)
 
 
+def _bytes(value: Any) -> bytes:
+    return _text(value).encode()
+
+
 _CONVERTERS: dict[Any, _Convert] = {
     int: _integer,
     float: lambda value: float(_decimal(value)),
     Decimal: _decimal,
     bool: _boolean,
     str: _text,
-    bytes: lambda value: _text(value).encode(),
+    bytes: _bytes,
     date: date.fromisoformat,
     time: time.fromisoformat,
     UUID: UUID,

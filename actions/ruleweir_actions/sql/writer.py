@@ -21,6 +21,8 @@ from sqlalchemy import (
 
 from ruleweir.action import BadMessage, Batch, Context, NeedsAttention, Unavailable
 from ruleweir.language.json_text import write_json
+from ruleweir.model import envelope
+from ruleweir.records.row_chunk import BINARY_HEADER, binary_fields
 from ruleweir_actions.sql import faults
 from ruleweir_actions.sql.changes import RowChange, TableChanges
 from ruleweir_actions.sql.deleted_keys import DeletedKeys
@@ -135,10 +137,12 @@ class Writer:
         with connection.begin_nested() as attempt:
             for chunk in batch.chunks():
                 read = batch.reader.scope_reader(changes.expressions, chunk.envelopes, exact=True)
-                messages = []
+                messages, typed = [], binary_fields(chunk)
                 for number, *sent in zip(chunk.numbers, chunk.bodies, chunk.envelopes, strict=True):
+                    binary = typed or (changes.has_binary and _labelled_binary(sent[1])) or ()
                     try:
-                        messages.append((number, list(map(changes.change, read(*sent)))))
+                        made = [changes.change(scope, binary) for scope in read(*sent)]
+                        messages.append((number, made))
                     except BadMessage as error:
                         rejected[number] = str(error)
                 written += _apply(connection, changes, messages, rejected)
@@ -151,6 +155,12 @@ class Writer:
         self._table = None
         rejected.clear()
         return self._write(connection, context, batch, rejected)
+
+
+def _labelled_binary(wrapping: bytes) -> list[str]:
+    """The fields that were bytes when this replayed dead letter was a transform's row."""
+    names = BINARY_HEADER.encode() in wrapping and envelope.headers(wrapping).get(BINARY_HEADER)
+    return names if isinstance(names, list) else []
 
 
 def _apply(

@@ -9,6 +9,9 @@ from ruleweir.language.json_text import write_json
 from ruleweir.model import Chunk
 from ruleweir.records.schema.columns import RESCUED
 
+BINARY_HEADER = "x-ruleweir-binary"
+"""On the dead letter of a row, this lists the fields whose Base64 text stands for bytes."""
+
 
 class RowChunk(Chunk):
     """A chunk with a message for each row of `table`. Its bodies are made only if they are read."""
@@ -38,6 +41,14 @@ class RowChunk(Chunk):
             [self.envelopes[at] for at in positions],
             [self.arrived_ms[at] for at in positions],
         )
+
+
+def binary_fields(chunk: Chunk) -> list[str]:
+    """Return the fields that are Base64 text in the chunk's bodies, and bytes in its rows."""
+    if not isinstance(chunk, RowChunk):
+        return []
+    kinds = (pa.binary(), pa.large_binary())
+    return [field.name for field in chunk.table.schema if field.type in kinds]
 
 
 def json_rows(table: pa.Table) -> list[dict[str, Any]]:

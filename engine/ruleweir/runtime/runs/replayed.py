@@ -60,13 +60,19 @@ class RowLetters:
         self._run, self._refused = run, refused
 
     def __iter__(self) -> Iterator[DeadLetter]:
+        from ruleweir.records.row_chunk import BINARY_HEADER, binary_fields
+
         run, (batch, reasons) = self._run, self._refused
         # Labelled in full, so that the input's own `contentEncoding` is not taken for theirs.
         properties = {"content_type": JSON_TYPE, "content_encoding": "utf-8"}
         for chunk in batch.chunks():
             for row in chunk.only([at for at, n in enumerate(chunk.numbers) if n in reasons]):
+                binary = binary_fields(chunk) or envelope.headers(row.envelope).get(BINARY_HEADER)
+                labels = (
+                    {**properties, "headers": {BINARY_HEADER: binary}} if binary else properties
+                )
                 wrapping = envelope.pack(
-                    len(row.body), routing_key=row.routing_key, properties=properties
+                    len(row.body), routing_key=row.routing_key, properties=labels
                 )
                 why, wrapping = letter_reason(reasons[row.number]), wrapping + self._note
                 yield DeadLetter(

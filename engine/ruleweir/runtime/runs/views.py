@@ -22,6 +22,7 @@ from ruleweir.rules.catalog import action_class
 
 _LEFT_OUT = 0
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
+_COLUMN = re.compile(r'\s*body\.("?)(\w+)\1\s*')
 _EACH_RECORD = Expression("body._")
 """A `select` gives a row for each record, even if it names nothing of the body."""
 
@@ -49,7 +50,9 @@ class View(Batch):
 
     def chunks(self) -> Iterator[Chunk]:
         for chunk in self._own_chunks():
-            if self._spec.select:
+            if self._spec.select and (picked := _picked_columns(chunk, self._spec)):
+                yield picked
+            elif self._spec.select:
                 reshape = _reshaper(self._records, self._spec, chunk)
                 yield from rewritten(chunk, reshape, self.rejected)
             elif self._spec.takes_format:
@@ -118,6 +121,22 @@ def count_untaken(
             chunk = chunk.only(left)
         count += len(chunk)
     return count
+
+
+def _picked_columns(chunk: Chunk, spec: ActionSpec) -> Chunk | None:
+    """A transform's rows keep their types under a `select` that only picks and renames columns."""
+    if type(chunk) is Chunk:
+        return None
+    from ruleweir.records.row_chunk import RowChunk
+
+    found = {name: _COLUMN.fullmatch(one.text) for name, one in spec.select.items()}
+    columns = {name: match[2] for name, match in found.items() if match}
+    if not isinstance(chunk, RowChunk) or len(columns) < len(found):
+        return None
+    if not set(columns.values()) <= set(chunk.table.column_names):
+        return None
+    table = chunk.table.select(list(columns.values())).rename_columns(list(columns))
+    return RowChunk(table, chunk.numbers, chunk.envelopes, chunk.arrived_ms)
 
 
 def _reshaper(
