@@ -8,7 +8,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -117,10 +117,8 @@ class StateDirectory:
                     f"{self.path} cannot hold the state: {error.strerror}. "
                     "Give --state a directory that this user may write to."
                 ) from error
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise self._in_use() from None
+            if not disk.try_lock(lock):
+                raise self._in_use()
             os.pwrite(lock, f"{os.getpid():<20}".encode(), 0)
             # A second lock tells others that we are up. Probing the first could refuse an engine.
             alive = stack.enter_context(disk.opened(self._alive_file, os.O_RDWR | os.O_CREAT))
@@ -144,13 +142,8 @@ class StateDirectory:
         )
 
     def engine_is_up(self) -> bool:
-        try:
-            with disk.opened(self._alive_file) as alive:
-                fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except OSError:
-            pass
+        with suppress(OSError), disk.opened(self._alive_file) as alive:
+            return not disk.try_lock(alive, fcntl.LOCK_SH)
         return False
 
     @property

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import click
 
 from ruleweir.cli.options import (
-    PATH,
     broker_option,
     events_exchange_option,
     json_option,
     option,
     parsed,
     reports_queue_option,
+    rules_argument,
     state_option,
     store_option,
 )
@@ -29,14 +29,8 @@ _MOST_NAMED = 3
 
 
 @click.command()
-@click.argument(
-    "rules",
-    type=PATH,
-    required=False,
-    metavar="[RULES_DIR]",
-    envvar=["RULEWEIR_RULES", "RULEWEIR_RULES_DIR"],
-    help="The directory of rule files. Default: the stored rules.  "
-    "[env var: RULEWEIR_RULES, RULEWEIR_RULES_DIR]",
+@rules_argument(
+    "The directory of rule files. Default: the stored rules.", required=False, metavar="[RULES_DIR]"
 )
 @broker_option
 @state_option

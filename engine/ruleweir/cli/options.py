@@ -48,6 +48,12 @@ def _name_option(flag: str, default: str, meaning: str) -> Decorator:
     )
 
 
+def rules_argument(text: str, **settings: Any) -> Decorator:
+    variables = ["RULEWEIR_RULES", "RULEWEIR_RULES_DIR"]
+    text += f"  [env var: {', '.join(variables)}]"
+    return click.argument("rules", type=PATH, envvar=variables, help=text, **settings)
+
+
 state_option = env_option(
     "--state",
     type=PATH,

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from ruleweir.cli.options import (
-    PATH,
     broker_option,
     env_option,
     events_exchange_option,
     parsed,
     reports_queue_option,
+    rules_argument,
     state_option,
     store_option,
 )
@@ -20,14 +20,7 @@ _SMALLEST_SPOOL = 2**20
 
 
 @click.command()
-@click.argument(
-    "rules",
-    type=PATH,
-    metavar="RULES_DIR",
-    envvar=["RULEWEIR_RULES", "RULEWEIR_RULES_DIR"],
-    help="The directory of rule files. It is watched.  "
-    "[env var: RULEWEIR_RULES, RULEWEIR_RULES_DIR]",
-)
+@rules_argument("The directory of rule files. It is watched.", metavar="RULES_DIR")
 @broker_option
 @state_option
 @store_option

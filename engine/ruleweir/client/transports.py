@@ -23,7 +23,7 @@ _DATA = "data: "
 
 
 class _BaseClient(Operations):
-    _http: httpx.Client | httpx.AsyncClient
+    _http_class: type[httpx.Client | httpx.AsyncClient]
 
     def __init__(
         self,
@@ -55,13 +55,10 @@ class _BaseClient(Operations):
         local: dict[str, Any] = {"trust_env": False} if host == "localhost" else {}
         if self.url.startswith("http://"):
             local["verify"] = False  # There is no certificate to check, and loading CAs is slow.
-        self._options: dict[str, Any] = local | http | {"base_url": f"{self.url}/api/v1/"}
-        self._options["timeout"] = httpx.Timeout(timeout, connect=5)
-        self._options["headers"] = {"Authorization": f"Bearer {token.strip()}"}
-        self._open()
-
-    def _open(self) -> None:
-        raise NotImplementedError
+        options: dict[str, Any] = local | http | {"base_url": f"{self.url}/api/v1/"}
+        options["timeout"] = httpx.Timeout(timeout, connect=5)
+        options["headers"] = {"Authorization": f"Bearer {token.strip()}"}
+        self._http = self._http_class(**options)
 
     def _http_request(self, request: Request) -> httpx.Request:
         method, path, query, body, key = request
@@ -83,9 +80,7 @@ class Client(_BaseClient):
     """A blocking client. It raises the errors of `ruleweir.errors`, and repeats no request."""
 
     _http: httpx.Client
-
-    def _open(self) -> None:
-        self._http = httpx.Client(**self._options)
+    _http_class = httpx.Client
 
     def __enter__(self) -> Self:
         return self
@@ -137,9 +132,7 @@ class AsyncClient(_BaseClient):
     """A client with the methods of `Client`, for `await` and `async for`."""
 
     _http: httpx.AsyncClient
-
-    def _open(self) -> None:
-        self._http = httpx.AsyncClient(**self._options)
+    _http_class = httpx.AsyncClient
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,6 +1,5 @@
 """The store of a single node: a SQLite file."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -82,7 +81,7 @@ class Sqlite(Database):
         disk.make_directory(self._locks)
         path = self._locks / hashlib.sha256(key.encode()).hexdigest()[:32]
         with disk.opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
-            while not _try_lock(descriptor):
+            while not disk.try_lock(descriptor):
                 if cancelled.wait(0.01):
                     raise Cancelled("it was cancelled while it waited for a lock")
             yield
@@ -105,10 +104,3 @@ class Sqlite(Database):
         if type(error) is sqlite3.DatabaseError:
             return Refused(f"the store {self.name} is damaged: {error}. Restore it from a backup.")
         return None
-
-
-def _try_lock(descriptor: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
