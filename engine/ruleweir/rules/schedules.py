@@ -2,14 +2,14 @@
 
 import hashlib
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 from pydantic_core import InitErrorDetails
 
 from ruleweir.core.agenda import MOST_WAITING
 from ruleweir.core.deadlines import Deadline
-from ruleweir.core.policies import Policy
+from ruleweir.core.policies import CatchUp, Overlap, Policy
 from ruleweir.core.schedule_plan import SchedulePlan
 from ruleweir.core.timetables.timetable import Timetable
 from ruleweir.core.triggers import Absence, Trigger, leaves
@@ -47,16 +47,12 @@ class Triggered(RuleModel):
     payload: Any = Field(None, description="Handed to the actions.")
     properties: dict[str, Any] = Field({}, description="Handed to the actions.")
     batch_size: Count | None = Field(None, description="Splits a list payload into batches.")
-    overlap: (
-        Annotated[
-            Literal["skip", "queue", "replace", "allow"],
-            choice("an overlap policy", "skip", "queue", "replace", "allow"),
-        ]
-        | None
-    ) = Field(None, description="What to do when the last run is still going.")
-    catch_up: Annotated[
-        Literal["none", "one", "all"], choice("a catch-up policy", "none", "one", "all")
-    ] = Field("one", description="Which ticks to make up, of those missed while down.")
+    overlap: Annotated[Overlap, choice("an overlap policy", *get_args(Overlap))] | None = Field(
+        None, description="What to do when the last run is still going."
+    )
+    catch_up: Annotated[CatchUp, choice("a catch-up policy", *get_args(CatchUp))] = Field(
+        "one", description="Which ticks to make up, of those missed while down."
+    )
     max_catch_up: Annotated[Count, Field(le=MOST_WAITING // 2)] = 1000
     constraints: Annotated[tuple[Constraint, ...], OneOrMore] = ()
     timeout: PositiveDuration = Field(
@@ -109,7 +105,7 @@ class Triggered(RuleModel):
         if isinstance(trigger, Absence):
             trigger = replace(trigger, subject=Subject("absence", rule_key))
         timed = all(isinstance(leaf, Timetable) for leaf in leaves(trigger))
-        usual: Literal["skip", "queue", "allow"] = "skip" if timed and not has_input else "queue"
+        usual: Overlap = "skip" if timed and not has_input else "queue"
         if any(isinstance(one, Concurrency) for one in self.constraints):
             usual = "allow"
         constraints = (one.build(timed=timed, zone_name=self.timezone) for one in self.constraints)
