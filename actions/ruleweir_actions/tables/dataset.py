@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ruleweir.action import ColumnInfo, Contents, Context, NeedsAttention, PartitionRows, StoredFile
+from ruleweir.language.wording import plural
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.columns import RESCUED, Column, Schema
 from ruleweir.records.schema.declared import declare
@@ -103,7 +104,7 @@ class TableDataset:
         done = self._rewrite(on_progress).compact(choose, size) if self.table.load() else Commit()
         if not done.removed:
             return "nothing to merge"
-        return f"merged {_files(done.removed)} into {len(done.added):,}"
+        return f"merged {plural(len(done.removed), 'file')} into {len(done.added):,}"
 
     def expire(self, before: int, *, dry_run: bool) -> str:
         parts = self.settings.partition_by
@@ -126,8 +127,8 @@ class TableDataset:
         if not (old := despite_conflicts(self.context, attempt)):
             return "nothing to remove"
         count = len({directory_of(file.values, parts) for file in old})
-        verb, noun = "would remove" if dry_run else "removed", "partition" + "s" * (count != 1)
-        return f"{verb} {_files(old)} from {count:,} {noun}"
+        verb = "would remove" if dry_run else "removed"
+        return f"{verb} {plural(len(old), 'file')} from {plural(count, 'partition')}"
 
     def repair(self, on_progress: Progress) -> str:
         root, names = Column("struct"), set[str]()
@@ -152,7 +153,11 @@ class TableDataset:
         done = self.table.load() and rewrite.retype(schema_for, lambda t: refit(t, root, names))
         report_waiting(self.context, self.settings.dataset or self.context.rule, [])
         clear_rescued(self.context, root)
-        return f"rewrote {_files(done.removed)}" if done and done.retypes else "nothing to rewrite"
+        return (
+            f"rewrote {plural(len(done.removed), 'file')}"
+            if done and done.retypes
+            else "nothing to rewrite"
+        )
 
     def _declared_root(self, snapshot: Snapshot) -> Column:
         self.writer.schema.follow(snapshot, anew=True)
@@ -191,7 +196,3 @@ def _now_fitting(snapshot: Snapshot, root: Column) -> set[str]:
 
 def _type_text(column: Column) -> str:
     return column.kind if column.fields else column.sql()
-
-
-def _files(files: Sequence[DataFile]) -> str:
-    return f"{len(files):,} {'file' if len(files) == 1 else 'files'}"
