@@ -33,7 +33,7 @@ _MESSAGES = 200_000
     "--messages",
     type=click.IntRange(min=1, max=10**8),
     default=_MESSAGES,
-    help="How many to generate.",
+    help="How many messages to generate.",
 )
 @option("--console", is_flag=True, help="Keep running until Ctrl-C, and open the web console.")
 @option(

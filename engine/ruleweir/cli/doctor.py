@@ -30,7 +30,9 @@ _MOST_NAMED = 3
 
 @click.command()
 @rules_argument(
-    "The directory of rule files. Default: the stored rules.", required=False, metavar="[RULES_DIR]"
+    "The directory of rule files. Without it, the stored rules are checked.",
+    required=False,
+    metavar="[RULES_DIR]",
 )
 @broker_option
 @state_option
@@ -38,9 +40,12 @@ _MOST_NAMED = 3
 @events_exchange_option
 @reports_queue_option
 @option(
-    "--min-free", default="1GiB", metavar="SIZE", help="The least free space on the state's disk."
+    "--min-free",
+    default="1GiB",
+    metavar="SIZE",
+    help="Fail if the state directory's disk has less free space than this.",
 )
-@option("--timeout", default="20s", metavar="DURATION", help="For each check.")
+@option("--timeout", default="20s", metavar="DURATION", help="How long each check may take.")
 @json_option
 def doctor(
     rules: Path | None,
@@ -53,7 +58,10 @@ def doctor(
     timeout: str,
     as_json: bool,
 ) -> None:
-    """Check the broker, the store, the disk and each rule's targets. Exit with 0 if all pass."""
+    """Check the broker, the store, the disk and each rule's targets.
+
+    Give it the options that you give `run`. The exit code is 0 only if every check passes.
+    """
     import asyncio
 
     from ruleweir import log
@@ -72,7 +80,7 @@ def doctor(
         store.strip(),
     )
     if not (millis := parsed("--timeout", parse_duration, timeout)):
-        raise Refused("--timeout leaves no time for a check. Give such as 20s.")
+        raise Refused("--timeout leaves no time for a check. Give a longer one, such as 20s.")
 
     async def main() -> None:
         findings = await examine(setup, millis / 1000)

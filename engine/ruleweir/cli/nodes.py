@@ -22,7 +22,12 @@ from ruleweir.language.wording import plural
 
 
 @click.command()
-@option("--forget", default="", metavar="NODE", help="Give up on a lost node, and on its messages.")
+@option(
+    "--forget",
+    default="",
+    metavar="NODE",
+    help="Remove a lost node for good. The messages that it held will not be processed.",
+)
 @with_service
 @json_option
 def nodes(forget: str, service: AnyService, as_json: bool) -> None:
@@ -54,9 +59,9 @@ def nodes(forget: str, service: AnyService, as_json: bool) -> None:
 @broker_option
 @timeout_option
 def drain(state: Path, broker: tuple[str, ...], timeout: str) -> None:
-    """Empty a node's spools, and have it take no more work until it is started again.
+    """Finish a node's pending messages, and take no more until it is started again.
 
-    If no engine is up on the state directory, one is run until it is empty.
+    If no engine is running on the state directory, this command runs one until the work is done.
     """
     from ruleweir import log
     from ruleweir.cli.serve import drain_node

@@ -34,7 +34,9 @@ def env_option(flag: str, **settings: Any) -> Decorator:
 
 
 def limit_option(default: int) -> Decorator:
-    return option("--limit", default=default, help="How many to show, up to 1000.")
+    return option(
+        "--limit", default=default, help="Show at most this many. The highest limit is 1000."
+    )
 
 
 def _name_option(flag: str, default: str, meaning: str) -> Decorator:
@@ -59,13 +61,13 @@ state_option = env_option(
     type=PATH,
     default=".ruleweir",
     metavar="DIR",
-    help="The state directory.",
+    help="The directory in which the engine keeps its rules, history and pending messages.",
 )
 server_option = env_option(
     "--server",
     default="",
     metavar="URL",
-    help="Work on this engine, with the token in RULEWEIR_TOKEN.",
+    help="Send the command to the engine at this URL, using the token in RULEWEIR_TOKEN.",
 )
 broker_option = env_option(
     "--broker",
@@ -87,16 +89,29 @@ reports_queue_option = _name_option(
     "--reports-queue", "ruleweir-reports", "The queue that outside programs report to"
 )
 timeout_option = option(
-    "--timeout", default="", metavar="DURATION", help="Give up after this, with exit code 124."
+    "--timeout",
+    default="",
+    metavar="DURATION",
+    help="Stop waiting after this long, such as 10m, and exit with code 124.",
 )
-json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
-cursor_option = option("--cursor", default="", help="Where the last page ended.")
-rule_argument = click.argument("rule", help="The rule's name, in any case.")
+json_option = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+cursor_option = option(
+    "--cursor", default="", help="Show the next page. The previous page printed this value."
+)
+rule_argument = click.argument("rule", help="The rule's name. Letter case does not matter.")
 any_rule_argument = click.argument(
-    "rule", required=False, metavar="[RULE]", help="Default: every rule."
+    "rule",
+    required=False,
+    metavar="[RULE]",
+    help="A rule's name. Without it, every rule is included.",
 )
 paths_argument = click.argument(
-    "paths", type=PATH, nargs=-1, required=True, metavar="PATH...", help="Files or directories."
+    "paths",
+    type=PATH,
+    nargs=-1,
+    required=True,
+    metavar="PATH...",
+    help="Rule files, or directories that hold them.",
 )
 rule_or_run_argument = click.argument(
     "name", metavar="RULE|RUN", help="A rule's name or a run's id."

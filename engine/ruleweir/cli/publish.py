@@ -11,15 +11,18 @@ from ruleweir.language.wording import plural
 
 @click.command()
 @click.argument("rule", help="A rule's name, or a rule file.")
-@click.argument("messages", type=PATH, metavar="FILE", help="One message a line.")
+@click.argument("messages", type=PATH, metavar="FILE", help="A file with one message on each line.")
 @option("--key", help="The routing key.  [default: one that the rule's first topic matches]")
-@option("--name", default="", help="Which rule, if the rule file holds several.")
+@option("--name", default="", help="The rule to use, if the rule file holds several.")
 @state_option
 @broker_option
 def publish(
     rule: str, messages: Path, key: str | None, name: str, state: Path, broker: tuple[str, ...]
 ) -> None:
-    """Send a file's lines to a rule's input. Every queue that is bound like it gets them too."""
+    """Publish each line of a file as a message to a rule's input.
+
+    The messages go through the broker, so any other queue with a matching binding gets them too.
+    """
     import asyncio
     import logging
 

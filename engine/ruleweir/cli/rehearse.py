@@ -18,11 +18,22 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("rule", type=PATH, metavar="RULE", help="A rule file.")
-@click.argument("messages", type=PATH, metavar="MESSAGES", help="One message a line.")
-@option("--out", type=PATH, default=Path("out"), metavar="DIR", help="Where the files go.")
-@option("--name", default="", help="Which rule, if the file holds several.")
+@click.argument(
+    "messages", type=PATH, metavar="MESSAGES", help="A file with one message on each line."
+)
+@option(
+    "--out",
+    type=PATH,
+    default=Path("out"),
+    metavar="DIR",
+    help="The directory to write the files to.",
+)
+@option("--name", default="", help="The rule to use, if the file holds several.")
 def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
-    """Run a rule over a JSON-lines file, with no broker. Only files are really written."""
+    """Run a rule over a file of messages, with no broker.
+
+    Actions that write files really do so. Other actions are not performed.
+    """
     from rich.console import Console
 
     from ruleweir import log

@@ -20,7 +20,9 @@ _SMALLEST_SPOOL = 2**20
 
 
 @click.command()
-@rules_argument("The directory of rule files. It is watched.", metavar="RULES_DIR")
+@rules_argument(
+    "The directory of rule files. Edits take effect while the engine runs.", metavar="RULES_DIR"
+)
 @broker_option
 @state_option
 @store_option
@@ -28,7 +30,7 @@ _SMALLEST_SPOOL = 2**20
     "--processes",
     type=click.IntRange(min=1, max=256),
     default=1,
-    help="Spread rules over this many.",
+    help="How many processes share the work of the rules.",
 )
 @env_option(
     "--allow-api-code",
@@ -39,20 +41,22 @@ _SMALLEST_SPOOL = 2**20
     "--listen",
     default="127.0.0.1:8642",
     metavar="HOST:PORT",
-    help="Where the API, the console and metrics are served.",
+    help="The address at which the API, the web console and the metrics are served.",
 )
 @env_option(
     "--spool-limit",
     default="",
     metavar="SIZE",
-    help="How much each rule may spool before it leaves messages in the queue. "
+    help="How much disk space a rule's pending messages may take. Beyond that, new messages wait "
+    "in RabbitMQ. "
     " [default: 4GiB, or a quarter of the disk if that is less]",
 )
 @env_option(
     "--dead-limit",
     default="",
     metavar="SIZE",
-    help="The same, for its dead letters and parked batches. "
+    help="How much disk space a rule's dead letters and failed batches may take before new "
+    "messages wait in RabbitMQ. "
     " [default: 4GiB, or an eighth of the disk if that is less]",
 )
 @events_exchange_option
@@ -61,23 +65,25 @@ _SMALLEST_SPOOL = 2**20
     "--keep-history",
     default="30d",
     metavar="DURATION",
-    help="How long runs are kept.",
+    help="How long a finished run stays in the history.",
 )
 @env_option(
     "--keep-runs",
     type=click.IntRange(min=1),
     default=100_000,
-    help="The most runs kept for one rule.",
+    help="The most runs that the history keeps for one rule.",
 )
 @env_option(
     "--log-format",
     type=click.Choice(("text", "json"), case_sensitive=False),
     default="text",
+    help="Write the log as plain text or as JSON lines.",
 )
 @env_option(
     "--log-level",
     type=click.Choice(("info", "warning", "error"), case_sensitive=False),
     default="info",
+    help="Leave out log lines below this level.",
 )
 def run(
     rules: Path,

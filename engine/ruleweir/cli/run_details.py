@@ -19,7 +19,7 @@ _LONGEST_PAYLOAD = 2000
 
 @click.command()
 @click.argument("run", metavar="RUN")
-@option("--follow", is_flag=True, help="Go on printing until the run ends.")
+@option("--follow", is_flag=True, help="Keep printing new output until the run ends.")
 @with_service
 @json_option
 def logs(run: str, follow: bool, service: AnyService, as_json: bool) -> None:

@@ -26,8 +26,8 @@ def status(service: AnyService, as_json: bool) -> None:
     )
     notes = [f"{rule.name}: {rule.problem}" for rule in statuses if rule.problem]
     notes += [
-        f"{rule.name}: {rule.parked:,} of the pending are parked. Edit the rule, or run "
-        "`ruleweir retry` on it."
+        f"{rule.name}: {rule.parked:,} of its pending messages are parked, because their run "
+        "failed or was cancelled. Correct the rule, or run `ruleweir retry` on it."
         for rule in statuses
         if rule.parked
     ]

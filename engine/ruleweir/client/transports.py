@@ -43,7 +43,7 @@ class _BaseClient(Operations):
         own = "" if url and token else directory.address()
         url = (url or own).strip()
         if not url:
-            fix = "Give its state directory, or a URL."
+            fix = "Give the engine's state directory, or its URL."
             raise Refused(f"no engine has run on {directory.path}. {fix}")
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         host, port = _host_and_port(self.url)

@@ -43,7 +43,7 @@ class RuleInventory:
         except NotFound:
             if url:
                 return f"it answers, and {state} joins it at the first start"
-            return f"{state} has none yet: the first start makes it"
+            return f"{state} holds no store yet. The first `ruleweir run` makes one"
         self._stored = [rule for rule in found if rule.lifecycle is Lifecycle.ACTIVE]
         return f"it opens, and holds {plural(len(self._stored), 'rule')}"
 

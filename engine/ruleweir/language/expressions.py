@@ -58,7 +58,8 @@ class Expression:
         except exceptions.JMESPathError as error:
             column = getattr(error, "lex_position", getattr(error, "lexer_position", 0)) + 1
             hint = next(
-                (hint for pattern, hint in _HINTS if re.search(pattern, text)), "Check it there."
+                (hint for pattern, hint in _HINTS if re.search(pattern, text)),
+                "Correct the syntax.",
             )
             raise ValueError(f"{shown(text)} is not JMESPath, at column {column}. {hint}") from None
         except RecursionError:

@@ -68,5 +68,8 @@ class ServiceBase:
 
 def page_size(limit: int) -> int:
     if not 1 <= limit <= LARGEST_PAGE:
-        raise Refused(f"a page holds 1 to {LARGEST_PAGE} items. Follow the cursor for more.")
+        raise Refused(
+            f"a page holds 1 to {LARGEST_PAGE} items. Give a limit in that range, and use the "
+            "cursor to get the next page."
+        )
     return limit

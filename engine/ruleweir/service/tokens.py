@@ -64,7 +64,10 @@ class TokenService(ServiceBase):
     def grant_of(self, token_digest: str) -> Grant:
         grant = self._grant(token_digest)
         if grant is None or grant.ticket_until:
-            raise Denied("the token is unknown, revoked or expired. Use another.")
+            raise Denied(
+                "the token is unknown, revoked or expired. "
+                "Make a new one with `ruleweir token create`."
+            )
         return grant
 
     def issue_ticket(self, grant: Grant) -> str:
