@@ -43,7 +43,7 @@ def test_an_argument_that_is_not_utf_8_gets_a_message(tmp_path):
 def test_help_lists_every_command_and_a_slip_gets_the_nearest():
     listed = cli("--help").stdout.partition("Commands:\n")[2]
     names = [line.split()[0] for line in listed.splitlines()]
-    assert (names[0], names[-1], len(names)) == ("run", "report", 35)
+    assert (names[0], names[-1], len(names)) == ("run", "report", 38)
     slip = cli("statsu")
     assert (slip.returncode, "Did you mean 'status'?" in slip.stderr) == (2, True)
 
