@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 def try_rule(rule: Path, messages: Path, out: Path, name: str) -> None:
     """Run a rule over a file of messages, with no broker.
 
-    Actions that write files really do so. Other actions are not performed.
+    Only files are really written, in --out. Nothing is sent to a server.
     """
     from rich.console import Console
 

@@ -55,7 +55,7 @@ _SMALLEST_SPOOL = 2**20
     "--dead-limit",
     default="",
     metavar="SIZE",
-    help="How much disk space a rule's dead letters and failed batches may take before new "
+    help="How much disk space a rule's dead letters and parked batches may take before new "
     "messages wait in RabbitMQ. "
     " [default: 4GiB, or an eighth of the disk if that is less]",
 )
