@@ -142,7 +142,14 @@ class Decoding:
         wanted = columns_for(chunk.table, self.layout.stored.root, settings.declared)
         if self._decoder.fitted != (self.layout, wanted):
             _refuse_directory_names(settings, wanted)
-            self.layout = self._store.holding([*self._declarations, wanted])
+            try:
+                self.layout = self._store.holding([*self._declarations, wanted])
+            except NeedsAttention:
+                # Another batch may have widened a column since this one saw the schema.
+                self.layout = self._store.holding(self._declarations)
+                if columns_for(chunk.table, self.layout.stored.root, settings.declared) == wanted:
+                    raise
+                return self._typed(chunk)
             self._decoder.fitted = self.layout, wanted
         table = fitted(chunk.table, self.layout.stored.root, self.layout.schema)
         rescued.add(table)
