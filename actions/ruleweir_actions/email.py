@@ -43,7 +43,7 @@ _LONGEST_BODY = 100_000
 
 def _address(text: str) -> str:
     if not text.isprintable() or not re.fullmatch(r"[^@\s{}]+@[^@\s{}]+", parseaddr(text)[1]):
-        raise ValueError(f"{shown(text)} is not one address. Write such as ops@example.com.")
+        raise ValueError(f"{shown(text)} is not one address. For example, write ops@example.com.")
     return text.strip()
 
 

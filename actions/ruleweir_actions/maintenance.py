@@ -40,7 +40,9 @@ class CompactAction(Action[CompactSettings]):
             ):
                 partitions[event.program, event.dataset].append(event.partition)
         if not partitions and not named:
-            raise NeedsAttention('no partition of ours fired this run. Name the writer in "rule".')
+            raise NeedsAttention(
+                'no partition from a rule fired this run. Name the rule in "rule".'
+            )
         texts = []
         for (rule, name), some in (partitions or {(named, ""): []}).items():
             with context.open_dataset(rule, name) as (dataset, its_context):
@@ -80,7 +82,7 @@ class RetentionAction(Action[RetentionSettings]):
         if asked > believed + step:
             moment, state = believed + step, [believed, min(asked, doubted or asked)]
             note = (
-                f". The time has leapt since the last run, so this one counted from "
+                f". The time has jumped since the last run, so this one counted from "
                 f"{to_iso(moment)}. A run in ten minutes or more removes the rest"
             )
         else:

@@ -70,7 +70,7 @@ class SqlSettings(ActionSettings):
             url = make_url(self.url)
             dialect = url.get_dialect()
         except (exc.ArgumentError, ValueError):
-            text = "this is not an SQLAlchemy URL. Write such as postgresql://user@host/db."
+            text = "this is not an SQLAlchemy URL. For example, write postgresql://user@host/db."
             return [fault(("url",), text)]
         given = {"newerBy": self.newer_by, "deleteWhen": self.delete_when}
         if not self.key and any(given.values()):

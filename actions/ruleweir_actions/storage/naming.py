@@ -20,7 +20,9 @@ def name_template(text: Any) -> Template:
     if odd := re.search(r"[{}/\\:%\x00-\x1f]", "".join(template.literals)):
         raise ValueError(f"{shown(odd[0])} cannot be in a file's name. Remove it.")
     if template.text.startswith((".", "_")):
-        raise ValueError("readers skip a file whose name begins with . or _. Begin it otherwise.")
+        raise ValueError(
+            "readers skip a file whose name begins with . or _. Begin it with a letter."
+        )
     moment = to_datetime(10**12)
     times = time_scope(moment, moment, moment, UTC)
     sample = render(template, rule="x" * _LONGEST_VALUE, run="x" * 20, times=times)

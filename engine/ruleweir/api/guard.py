@@ -46,7 +46,7 @@ class RequestGuard:
         # A site can point its own name at loopback, and would then read what is open.
         is_open = scope["path"] in OPEN_PATHS
         if is_open and self._on_loopback and not _is_loopback(headers.get("host", "")):
-            return HTTPStatus.FORBIDDEN, "ask for this as localhost or 127.0.0.1."
+            return HTTPStatus.FORBIDDEN, "use the host localhost or 127.0.0.1 for this request."
         if b"%00" in scope["raw_path"] or b"%00" in scope["query_string"]:
             return HTTPStatus.BAD_REQUEST, "the URL holds a NUL character. Remove it."
         return None

@@ -48,7 +48,7 @@ class IdempotencyKeys:
             if time.monotonic() > deadline:
                 raise Refused(
                     "the first request with this idempotency key has no reply yet, and may never "
-                    "get one. Look whether it was carried out before you use a new key."
+                    "get one. Check whether it was carried out before you use a new key."
                 )
             await asyncio.sleep(0.05)
         try:

@@ -67,7 +67,7 @@ def _of_the_whole(engine: Engine, now: int) -> Iterator[str]:
         ("refused_files", "Rule files with faults.", len(service.store.file_faults())),
         ("engine_notices", "Notices about the whole engine.", len(service.engine_notices())),
         ("spool_limit_bytes", "--spool-limit.", engine.services.spool_limit),
-        ("overdue_seconds", "Of the oldest tick to fire.", overdue),
+        ("overdue_seconds", "How late the oldest tick is that has yet to fire.", overdue),
         ("lost_nodes", "Nodes that fell silent without stopping.", len(lost)),
     ):
         yield f"{_head(name, 'gauge', text)}ruleweir_{name} {float(value)}\n"

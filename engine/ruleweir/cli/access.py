@@ -51,7 +51,7 @@ def open_in_browser(link: str) -> None:
     "--role",
     type=click.Choice(get_args(Role), case_sensitive=False),
     default="read",
-    help="report may only send reports.",
+    help="read can only look, report can only send reports, and admin can do everything.",
 )
 @with_service
 def create(name: str, role: Role, service: AnyService) -> None:

@@ -30,11 +30,11 @@ _SAMPLE = "".join(f'{{"id": {n}, "total": {total}}}\n' for n, total in enumerate
 
 
 @click.command()
-@click.argument("name", default="", metavar="[ACTION]", help="Show this one's parameters.")
+@click.argument("name", default="", metavar="[ACTION]", help="Show this action's parameters.")
 @option("--markdown", is_flag=True, help="Print the reference page.")
 @json_option
 def actions(name: str, markdown: bool, as_json: bool) -> None:
-    """List the installed actions, or one's parameters."""
+    """List the installed actions, or the parameters of one."""
     from ruleweir.rules import reference
     from ruleweir.rules.catalog import action_class, action_name, action_names
 

@@ -32,14 +32,16 @@ from ruleweir.errors import Refused
 from ruleweir.replies import Dialect
 
 _dataset_option = option(
-    "--dataset", "name", default="", help="Which one, if the rule writes several."
+    "--dataset", "name", default="", help="Which dataset, if the rule writes several."
 )
 
 
 @click.command()
 @click.argument("rule", default="", metavar="[RULE]", help="A loaded rule.")
 @option(
-    "--ddl", type=click.Choice(get_args(Dialect), case_sensitive=False), help="Print CREATE TABLE."
+    "--ddl",
+    type=click.Choice(get_args(Dialect), case_sensitive=False),
+    help="Print the statements that define its table in this query engine.",
 )
 @_dataset_option
 @state_option
@@ -95,7 +97,7 @@ def peek(rule: str, count: int, name: str, service: AnyService, as_json: bool) -
     "partitions",
     multiple=True,
     metavar="PATH",
-    help="Only this one, such as dt=2027-01-03.",
+    help="Only this partition, such as dt=2027-01-03.",
 )
 @option("--target-size", default="128MiB", metavar="SIZE", help="Merge up to this size.")
 @_dataset_option
@@ -119,7 +121,7 @@ def compact(
 @state_option
 @server_option
 def repair(rule: str, name: str, state: Path, server: str) -> None:
-    """Rewrite the files of a rule's dataset whose columns have outdated types."""
+    """Rewrite a rule's files to match its declared types, and mend its directories' names."""
     with service_at(state, server) as service, _changing_files("Rewriting", server) as watching:
         text = service.repair(rule, dataset=name, **watching)
     _print_outcome(text)

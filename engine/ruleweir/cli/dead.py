@@ -35,7 +35,7 @@ _ids_option = option(
     "ids",
     type=click.IntRange(min=1, max=2**62),
     multiple=True,
-    help="Only this one. May be repeated.",
+    help="Only the letter with this id. You can repeat it.",
 )
 
 
@@ -104,7 +104,7 @@ def export(rule: str | None, run: str, ids: tuple[int, ...], service: AnyService
 @_ids_option
 @with_service
 def replay(rule: str, run: str, ids: tuple[int, ...], service: AnyService) -> None:
-    """Send dead letters to the actions that have not finished with them, in the open window."""
+    """Put dead letters back into the open window. Actions that had finished are skipped."""
     chosen = service.count_letters(rule, run=run, ids=ids)
     receipt = service.replay(rule, run=run, ids=ids, last=chosen.last)
     count, left, stalled, done = receipt.count, receipt.count, 0, False

@@ -13,10 +13,16 @@ from ruleweir.errors import Refused
 @click.argument(
     "rule", default="", metavar="[RULE]", help="A rule file, or the name of a loaded rule."
 )
-@option("--cron", default="", metavar="EXPR", help="A cron expression instead.")
-@option("--timezone", default="", metavar="ZONE", help="For --cron.  [default: UTC]")
-@option("--count", "-n", type=click.IntRange(min=1, max=10_000), default=5)
-@option("--after", default="", metavar="TIME", help="[default: now]")
+@option("--cron", default="", metavar="EXPR", help="A cron expression, in place of a rule.")
+@option("--timezone", default="", metavar="ZONE", help="The time zone of --cron.  [default: UTC]")
+@option(
+    "--count",
+    "-n",
+    type=click.IntRange(min=1, max=10_000),
+    default=5,
+    help="How many times to list.",
+)
+@option("--after", default="", metavar="TIME", help="List the times after this.  [default: now]")
 @option("--name", default="", help="Which rule, if the file holds several.")
 @state_option
 @server_option

@@ -19,12 +19,12 @@ def print_notice(notice: NoticeView, rule: str = "") -> None:
 
 @click.command()
 @click.argument("rule", required=False, help="The rule's name, in any case.")
-@option("--engine", is_flag=True, help="Those about the whole engine, in place of a rule's.")
+@option("--engine", is_flag=True, help="Hide the engine's notices, in place of a rule's.")
 @option("--kind", default="", help="Only the notices of this kind.")
 @option("--subject", default="", help="Only the notices about this subject.")
 @with_service
 def dismiss(rule: str | None, engine: bool, kind: str, subject: str, service: AnyService) -> None:
-    """Hide a rule's notices until they have something new to say."""
+    """Hide a rule's notices. One shows again if it grows, or if its cause returns."""
     if bool(rule) == engine:
         raise Refused("give either a rule's name or --engine. `ruleweir status` lists the notices.")
     count = service.dismiss(rule, kind=kind, subject=subject).count

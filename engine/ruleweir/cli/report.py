@@ -22,13 +22,13 @@ _zone_option = option("--timezone", default="", metavar="ZONE", help="The zone o
 @_id_option
 @_for_option
 @_zone_option
-@option("--namespace", default="")
-@option("--application", default="")
-@option("--version", default="")
-@option("--program-type", default="")
+@option("--namespace", default="", help="The namespace, which a trigger can match.")
+@option("--application", default="", help="The application, which a trigger can match.")
+@option("--version", default="", help="The version, which a trigger can match.")
+@option("--program-type", default="", help="The kind of program, which a trigger can match.")
 @with_service
 def status(service: AnyService, program_type: str, **fields: str) -> None:
-    """A program has reached a status."""
+    """Report that a program has reached a status."""
     _send(service, kind="status", programType=program_type, **fields)
 
 
@@ -39,10 +39,10 @@ def status(service: AnyService, program_type: str, **fields: str) -> None:
 @_id_option
 @_for_option
 @_zone_option
-@option("--namespace", default="")
+@option("--namespace", default="", help="The namespace, which a trigger can match.")
 @with_service
 def partition(service: AnyService, **fields: str) -> None:
-    """A dataset has a new partition."""
+    """Report that a dataset has a new partition."""
     _send(service, kind="partition", **fields)
 
 

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 @server_option
 @json_option
 def apply(paths: tuple[Path, ...], state: Path, server: str, as_json: bool) -> None:
-    """Create or update rules by name, in the store. If one has a fault, none is applied."""
+    """Create or update rules by name, in the store. If one is invalid, none is applied."""
     applied = _apply_there(paths, state, server) if server else _apply_here(paths, state)
     if as_json:
         return print_json(applied)

@@ -57,7 +57,7 @@ def history(
     service: AnyService,
     as_json: bool,
 ) -> None:
-    """List runs, newest first, with why any was skipped or waits."""
+    """List runs, newest first. A run that waits or was skipped shows its reason."""
     page = service.history(rule, status=status, first=first, last=last, cursor=cursor, limit=limit)
     if as_json:
         return print_json(page)
@@ -83,7 +83,7 @@ def history(
     "logical_time",
     default="",
     metavar="TIME",
-    help="The run's logical time. A date is that day's tick.",
+    help="The run's logical time. A date means that day's first tick.",
 )
 @option("--wait", "then_wait", is_flag=True, help="Wait for the run to end.")
 @timeout_option
@@ -98,7 +98,7 @@ def trigger(
     service: AnyService,
     as_json: bool,
 ) -> None:
-    """Run a rule at once, past its policies, and print the run's id. Its schedule does not move."""
+    """Run a rule now, ignoring its overlap and constraints, and print the run's id."""
     seconds = seconds_in(timeout)
     receipt = service.trigger(
         rule, *([_payload(payload)] if payload else []), logical_time=logical_time
@@ -112,15 +112,21 @@ def trigger(
 
 @click.command()
 @rule_argument
-@option("--from", "first", required=True, metavar="TIME", help="Included.")
-@option("--to", "last", required=True, metavar="TIME", help="Included. A date is its whole day.")
-@option("--rerun", is_flag=True, help="Also the times that have a run.")
+@option("--from", "first", required=True, metavar="TIME", help="The earliest time to run for.")
+@option(
+    "--to",
+    "last",
+    required=True,
+    metavar="TIME",
+    help="The latest time to run for. A date includes its whole day.",
+)
+@option("--rerun", is_flag=True, help="Also run the times that already have a run.")
 @option("--wait", "then_wait", is_flag=True, help="Show progress, and exit with 0 if all complete.")
 @with_service
 def backfill(
     rule: str, first: str, last: str, rerun: bool, then_wait: bool, service: AnyService
 ) -> None:
-    """Make a run for each past tick, or existing partition, in a stretch of time, oldest first."""
+    """Run a rule for each past tick or existing partition between two times, oldest first."""
     receipt = service.backfill(rule, first, last, rerun=rerun)
     _confirm(service, receipt)
     left_out = f" {plural(receipt.covered, 'time')} had a run already: --rerun repeats those."
@@ -172,7 +178,7 @@ def cancel(run: str, service: AnyService) -> None:
 @rule_or_run_argument
 @with_service
 def retry(name: str, service: AnyService) -> None:
-    """Resume a failed run at its failed action. For a rule: its parked batches, or its last run."""
+    """Resume a failed run. Given a rule, resume its parked batches, or else its last run."""
     _confirm(service, service.retry(name), "Running again.")
 
 

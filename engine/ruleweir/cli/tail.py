@@ -17,7 +17,9 @@ _MOST = 1000
 
 @click.command()
 @rule_argument
-@option("--last", type=click.IntRange(0, 100), default=10, help="Begin with this many recent ones.")
+@option(
+    "--last", type=click.IntRange(0, 100), default=10, help="Begin with this many recent messages."
+)
 @option("--count", type=click.IntRange(min=1), help="Stop after this many messages.")
 @with_service
 @json_option

@@ -14,7 +14,7 @@ from ruleweir.language.wording import plural
 @paths_argument
 @events_exchange_option
 def validate(paths: tuple[Path, ...], events_exchange: str) -> None:
-    """Check rules, and connect to nothing. The exit code is 0 only if all are good."""
+    """Check rule files, without connecting to any server. Exit with 0 only if all are valid."""
     from ruleweir.rules.files import check_paths
     from ruleweir.rules.loops import loop_faults
 

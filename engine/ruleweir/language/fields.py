@@ -71,7 +71,9 @@ def parse_size(value: object) -> int:
     """Read a size, and return it in bytes."""
     found = _AMOUNT.fullmatch(fold(str(value)))
     if not found or found[2] not in _BYTES or Decimal(found[1]) * _BYTES[found[2]] < 1:
-        raise ValueError(f'{shown(value)} is not a size. Write bytes, or such as "64MB" or "1GiB".')
+        raise ValueError(
+            f'{shown(value)} is not a size. Write bytes, or a size such as "64MB" or "1GiB".'
+        )
     return int(Decimal(found[1]) * _BYTES[found[2]])
 
 

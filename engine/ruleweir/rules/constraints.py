@@ -57,7 +57,7 @@ class Delay(_Constraint):
 
 class TimeWindow(_Constraint):
     type: Annotated[Literal["timeWindow"], choice("a constraint", "timeWindow")]
-    start: TimeOfDay = Field(description="Included.")
+    start: TimeOfDay = Field(description="The earliest time to run for.")
     end: TimeOfDay = Field(description="Excluded. It may be past midnight.")
     timezone: Zone = Field("", description="The default is the schedule's.")
 

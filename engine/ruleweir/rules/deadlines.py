@@ -24,7 +24,7 @@ def _read(value: object) -> int | str:
             raise ValueError(f'{shown(value)} is not a time of day. Write it as "06:00".')
         return text
     if (millis := parse_duration(value)) <= 0:
-        raise ValueError('no run completes in no time. Write such as "2h".')
+        raise ValueError('a deadline cannot be zero. For example, write "2h".')
     return millis
 
 

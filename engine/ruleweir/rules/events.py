@@ -35,7 +35,7 @@ class PartitionsTrigger(RuleModel):
     def contradictions(self) -> list[InitErrorDetails]:
         faults = super().contradictions()
         if self.dataset.strip() == "*":
-            text = 'this is no pattern. Name each dataset, in an "any" trigger.'
+            text = 'this cannot be a pattern. Name each dataset, in an "any" trigger.'
             faults.append(fault(("dataset",), text))
         if self.complete and self.count > 1:
             text = f"a run takes all the partitions of its {self.complete}. Remove this."

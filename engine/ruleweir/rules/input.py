@@ -25,7 +25,7 @@ def _start(written: object) -> object:
 
 def _cannot_match(name: str, value: object) -> str | None:
     if name == "x-match":
-        return 'this is no header. Write "match" beside "headers".'
+        return 'this is not a header. Write "match" beside "headers".'
     if len(name.encode()) > _LONGEST_HEADER:
         return f"this name is over {_LONGEST_HEADER} bytes. Shorten it."
     # A fraction is bound as a single-precision float, which a sender's double would not equal.

@@ -11,7 +11,7 @@ from ruleweir.language.rule_model import RuleModel
 
 def _not_empty(key: tuple[Expression, ...]) -> tuple[Expression, ...]:
     if not key:
-        raise ValueError('this names nothing. Write an expression, such as "body.event_id".')
+        raise ValueError('this is empty. Write an expression, such as "body.event_id".')
     return key
 
 

@@ -87,7 +87,7 @@ async def test_rules_that_hear_any_program_hear_each_other_once_and_never_themse
         ({"trigger": "all", "of": [BERLIN, BERLIN], "match": "day"}, "waits for none"),
         ({"trigger": "all", "of": [both("x", "y", match="day"), status("z")]}, "outermost"),
         (both("x", "y", match="week"), "is not a span"),
-        ({"trigger": "partitions", "dataset": "*"}, "no pattern"),
+        ({"trigger": "partitions", "dataset": "*"}, "cannot be a pattern"),
     ],
 )
 def test_a_trigger_that_cannot_mean_what_it_says_is_refused(schedule, advice):

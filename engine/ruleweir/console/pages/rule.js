@@ -123,7 +123,7 @@ function flow({ name, books, window, queued, next_run, has_dead_letters }, chart
   const left = `${number(books.filtered)} filtered, ${number(books.duplicates)} duplicates`;
   return h(
     "section.card.flow",
-    { "aria-label": "Books" },
+    { "aria-label": "Message counts" },
     h(
       "dl.figures.six",
       figure("Received", number(books.received), left),

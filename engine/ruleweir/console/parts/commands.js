@@ -114,7 +114,7 @@ export function replayAll({ name, status, has_dead_letters }, words = "Replay") 
     const text =
       "They go back into its window, and to each action that has not finished with them.";
     const { count, last } = await chooseLetters(name, "Replay", text, "primary");
-    if (!count) return "None is left to replay. The books still count those that were purged.";
+    if (!count) return "None is left to replay. Purged ones stay in the message counts.";
     return last && replay(name, { last });
   });
 }
@@ -127,7 +127,7 @@ export function replayOne({ rule, id, arrived_at }, { status }) {
 
 export function purgeAll({ name }) {
   return offer(true, "Purge all", name, async () => {
-    const text = "They are deleted for good. The books still count them.";
+    const text = "They are deleted for good. The message counts still include them.";
     const { last } = await chooseLetters(name, "Purge", text);
     if (!last) return null;
     const count = await call("DELETE", `${rulePath(name)}/dead-letters`, { query: { last } });

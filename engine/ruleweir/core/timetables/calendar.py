@@ -203,7 +203,7 @@ def _parse_time(text: str, *, bare_seconds: bool) -> tuple[Offset, list[int | No
     clock = _CLOCK.fullmatch(found[3] or "0:0") if found else None
     if not found or not clock or len(offset) < len(pairs) or ("H" in offset and found[3]):
         raise ValueError(
-            f'"{text[:50]}" is not an offset. Write such as "15d", "2FT7:30", "2:00:00" or "*:30". '
+            f'"{text[:50]}" is not an offset. Examples are "15d", "2FT7:30", "2:00:00" or "*:30". '
             "The letters are M, W, w, D, d, F and H, each at most once and in that case."
         )
     fields = [None if number == "*" else int(number or 0) for number in clock.groups()]

@@ -51,7 +51,9 @@ class _Field:
         for item in text.split(","):
             match = _ITEM.fullmatch(f"*{item}" if item.startswith("/") else item)
             if not match or (match[1] == "*" and match[2]):
-                raise ValueError(f'"{item}" is not {self.name}. Write such as 5, 1-5, */5 or 1,3.')
+                raise ValueError(
+                    f'"{item}" is not {self.name}. For example, write 5, 1-5, */5 or 1,3.'
+                )
             step = int(match[3] or 1)
             if not 1 <= step <= self.high - self.low + 1:
                 raise ValueError(
@@ -199,7 +201,7 @@ def _by_date(text: str) -> tuple[DayRule, ...]:
         elif re.fullmatch(r"\d+W", item):
             special.append(OneDate(_DATE.value(item[:-1]), from_end=False, working=True))
         elif item == "W":
-            raise ValueError('"W" needs a day before it. Write such as 15W or LW.')
+            raise ValueError('"W" needs a day before it. For example, write 15W or LW.')
         else:
             plain.append(item)
     return (*([Dates(frozenset(_DATE.values(",".join(plain))))] if plain else ()), *special)

@@ -54,9 +54,9 @@ class Part(RuleModel):
         if bool(self.field) == bool(self.unit) or (self.field and self.time):
             return [fault((), 'write a field\'s name, or {"time": FIELD, "unit": "hour"}.')]
         if self.timezone and not self.unit:
-            return [fault(("timezone",), 'only a time has one. Add a "unit", or remove this.')]
+            return [fault(("timezone",), 'this is only for a time. Add a "unit", or remove this.')]
         if self.format and not self.time:
-            return [fault(("format",), 'name the field that it reads in "time", or remove this.')]
+            return [fault(("format",), 'give the field to read in "time", or remove this.')]
         if not re.fullmatch(r"[^\W_][\w-]{0,59}", self.names[0]):
             text = 'cannot name a directory. Write {"field": …, "name": …} with letters and digits.'
             return [fault((), f"{shown(self.names[0])} {text}")]

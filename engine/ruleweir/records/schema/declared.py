@@ -136,7 +136,7 @@ def declare(
                 stored.fields[name] = column.copy()
             elif taken != name:
                 raise NeedsAttention(
-                    f'"{inner}" is spelt "{taken}" in this directory. Spell it so.'
+                    f'"{inner}" is spelt "{taken}" in this directory. Use that spelling.'
                 )
             else:
                 stored.fields[name] = join(stored.fields[name], column, inner)
