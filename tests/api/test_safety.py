@@ -21,6 +21,7 @@ WEAKER = {
     "/api/v1/reports": {"report"},
     "/api/v1/forecast": {"read"},
     "/api/v1/tickets": {"read"},
+    "/api/v1/session": {"read"},
     "/api/v1/token": {"read", "report"},
     "/api/v1/tokens": set(),
 }
