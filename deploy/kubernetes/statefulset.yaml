@@ -44,7 +44,7 @@ spec:
               app.kubernetes.io/name: ruleweir
       containers:
         - name: ruleweir
-          image: ruleweir:0.1.0
+          image: ruleweir:0.2.0
           # Named one by one, so that a node cannot start without the shared store.
           env:
             - name: RULEWEIR_BROKER
