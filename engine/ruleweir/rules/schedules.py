@@ -79,7 +79,12 @@ class Triggered(RuleModel):
     def contradictions(self) -> list[InitErrorDetails]:
         faults = super().contradictions()
         if self.batch_size and self.payload is not None and not isinstance(self.payload, list):
-            faults.append(fault(("batchSize",), "this splits a list. Make the payload one."))
+            faults.append(
+                fault(
+                    ("batchSize",),
+                    "this splits a list, and the payload is not one. Make it a list.",
+                )
+            )
         if any(isinstance(one, Delay) and one.length > self.timeout for one in self.constraints):
             text = "the delay is longer than this, so every run would be dropped. Raise it."
             faults.append(fault(("timeout",), text))
