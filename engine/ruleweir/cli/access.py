@@ -22,7 +22,7 @@ group = CommandGroup(help="Make, list or revoke tokens for the API.")
 
 
 @click.command()
-@option("--print", "only_print", is_flag=True, help="Only print the link.")
+@option("--print", "only_print", is_flag=True, help="Print the link without opening a browser.")
 @state_option
 @server_option
 def console(only_print: bool, state: Path, server: str) -> None:
@@ -75,6 +75,6 @@ def list_tokens(service: AnyService, as_json: bool) -> None:
 @click.argument("name")
 @with_service
 def revoke(name: str, service: AnyService) -> None:
-    """End a token, and sign out the browsers that it signed in."""
+    """Revoke a token, and sign out the browsers that signed in with it."""
     service.revoke_token(name)
     print("Revoked.")

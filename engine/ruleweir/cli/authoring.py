@@ -31,7 +31,7 @@ _SAMPLE = "".join(f'{{"id": {n}, "total": {total}}}\n' for n, total in enumerate
 
 @click.command()
 @click.argument("name", default="", metavar="[ACTION]", help="Show this action's parameters.")
-@option("--markdown", is_flag=True, help="Print the reference page.")
+@option("--markdown", is_flag=True, help="Print the reference page in Markdown.")
 @json_option
 def actions(name: str, markdown: bool, as_json: bool) -> None:
     """List the installed actions, or the parameters of one."""
@@ -59,7 +59,11 @@ def actions(name: str, markdown: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument(
-    "directory", type=PATH, default=Path("rules"), metavar="[DIR]", help="Default: rules."
+    "directory",
+    type=PATH,
+    default=Path("rules"),
+    metavar="[DIR]",
+    help="The directory to write to. The default is `rules`.",
 )
 def init(directory: Path) -> None:
     """Write a starter rules directory. It overwrites nothing."""

@@ -37,7 +37,9 @@ _dataset_option = option(
 
 
 @click.command()
-@click.argument("rule", default="", metavar="[RULE]", help="A loaded rule.")
+@click.argument(
+    "rule", default="", metavar="[RULE]", help="The name of a rule that the engine has loaded."
+)
 @option(
     "--ddl",
     type=click.Choice(get_args(Dialect), case_sensitive=False),
@@ -76,7 +78,13 @@ def schema(
 
 @click.command()
 @rule_argument
-@option("--count", "-n", type=click.IntRange(min=1, max=10_000), default=10)
+@option(
+    "--count",
+    "-n",
+    type=click.IntRange(min=1, max=10_000),
+    default=10,
+    help="How many rows to show.",
+)
 @_dataset_option
 @with_service
 @json_option
@@ -99,7 +107,12 @@ def peek(rule: str, count: int, name: str, service: AnyService, as_json: bool) -
     metavar="PATH",
     help="Only this partition, such as dt=2027-01-03.",
 )
-@option("--target-size", default="128MiB", metavar="SIZE", help="Merge up to this size.")
+@option(
+    "--target-size",
+    default="128MiB",
+    metavar="SIZE",
+    help="Merge files until they reach this size.",
+)
 @_dataset_option
 @state_option
 @server_option

@@ -27,9 +27,13 @@ from ruleweir.errors import Refused
 from ruleweir.language.wording import plural
 from ruleweir.replies import LetterView
 
-group = CommandGroup(help="Look at, replay or purge dead letters.")
+group = CommandGroup(
+    help="List, replay or purge dead letters: the messages that a rule could not handle."
+)
 
-_run_option = option("--run", default="", metavar="RUN", help="Only those of this run.")
+_run_option = option(
+    "--run", default="", metavar="RUN", help="Take only the dead letters of this run."
+)
 _ids_option = option(
     "--id",
     "ids",
@@ -123,7 +127,7 @@ def replay(rule: str, run: str, ids: tuple[int, ...], service: AnyService) -> No
 @rule_argument
 @_run_option
 @_ids_option
-@option("--yes", is_flag=True, help="Do not ask.")
+@option("--yes", is_flag=True, help="Do not ask for confirmation.")
 @with_service
 def purge(rule: str, run: str, ids: tuple[int, ...], yes: bool, service: AnyService) -> None:
     """Delete dead letters for good."""

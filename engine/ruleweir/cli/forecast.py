@@ -23,7 +23,7 @@ from ruleweir.errors import Refused
     help="How many times to list.",
 )
 @option("--after", default="", metavar="TIME", help="List the times after this.  [default: now]")
-@option("--name", default="", help="Which rule, if the file holds several.")
+@option("--name", default="", help="The rule to use, if the file holds several.")
 @state_option
 @server_option
 @json_option

@@ -18,10 +18,10 @@ def print_notice(notice: NoticeView, rule: str = "") -> None:
 
 
 @click.command()
-@click.argument("rule", required=False, help="The rule's name, in any case.")
+@click.argument("rule", required=False, help="The rule's name. Letter case does not matter.")
 @option("--engine", is_flag=True, help="Hide the engine's notices, in place of a rule's.")
-@option("--kind", default="", help="Only the notices of this kind.")
-@option("--subject", default="", help="Only the notices about this subject.")
+@option("--kind", default="", help="Dismiss only the notices of this kind.")
+@option("--subject", default="", help="Dismiss only the notices about this subject.")
 @with_service
 def dismiss(rule: str | None, engine: bool, kind: str, subject: str, service: AnyService) -> None:
     """Hide a rule's notices. One shows again if it grows, or if its cause returns."""

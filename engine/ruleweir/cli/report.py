@@ -9,11 +9,19 @@ from ruleweir.cli.options import AnyService, option, with_service
 
 group = CommandGroup(help="Tell Ruleweir what an outside program did.")
 
-_id_option = option("--id", default="", help="The same report with the same id counts once.")
-_for_option = option(
-    "--for", "logical_time", default="", metavar="TIME", help="The logical time.  [default: now]"
+_id_option = option(
+    "--id",
+    default="",
+    help="An id for the report. If it is sent again with this id, it counts only once.",
 )
-_zone_option = option("--timezone", default="", metavar="ZONE", help="The zone of that time.")
+_for_option = option(
+    "--for",
+    "logical_time",
+    default="",
+    metavar="TIME",
+    help="The time that the work was for.  [default: now]",
+)
+_zone_option = option("--timezone", default="", metavar="ZONE", help="The time zone of --for.")
 
 
 @group.command()
@@ -34,8 +42,8 @@ def status(service: AnyService, program_type: str, **fields: str) -> None:
 
 @group.command()
 @click.argument("dataset")
-@click.argument("partition", help="Its name, such as day=2027-01-03.")
-@option("--path", default="", help="Where it can be read.")
+@click.argument("partition", help="The partition's name, such as day=2027-01-03.")
+@option("--path", default="", help="The path or URL at which the partition can be read.")
 @_id_option
 @_for_option
 @_zone_option

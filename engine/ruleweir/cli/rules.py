@@ -53,8 +53,8 @@ def apply(paths: tuple[Path, ...], state: Path, server: str, as_json: bool) -> N
 
 
 @click.command()
-@option("--status", default="", help="Only the rules with this status.")
-@option("--search", default="", help="Only those whose definition holds this text.")
+@option("--status", default="", help="List only the rules with this status.")
+@option("--search", default="", help="List only the rules whose definition contains this text.")
 @cursor_option
 @limit_option(50)
 @with_service
@@ -121,7 +121,10 @@ def show(name: str, service: AnyService, as_json: bool) -> None:
 @rule_argument
 @with_service
 def pause(rule: str, service: AnyService) -> None:
-    """Stop a rule from consuming and firing. Its queue keeps collecting."""
+    """Stop a rule from taking messages and starting runs.
+
+    New messages wait in its queue until you resume it.
+    """
     service.pause(rule)
     print("Paused.")
 
@@ -130,7 +133,10 @@ def pause(rule: str, service: AnyService) -> None:
 @rule_argument
 @with_service
 def resume(rule: str, service: AnyService) -> None:
-    """Undo a pause. The schedule is planned from now."""
+    """Start a paused rule again.
+
+    Its schedule goes on from now, so the times that passed during the pause get no run.
+    """
     service.resume(rule)
     print("Resumed.")
 
@@ -139,7 +145,10 @@ def resume(rule: str, service: AnyService) -> None:
 @rule_argument
 @with_service
 def archive(rule: str, service: AnyService) -> None:
-    """Retire an applied rule. Its history stays, and what is running finishes."""
+    """Retire a rule that was added with `apply`.
+
+    Its history is kept, and runs that are under way finish.
+    """
     service.archive(rule)
     print("Archived.")
 
@@ -149,7 +158,11 @@ def archive(rule: str, service: AnyService) -> None:
 @state_option
 @server_option
 def delete(rule: str, state: Path, server: str) -> None:
-    """Delete a rule that no file defines, with its history. Its queue is unbound, not deleted."""
+    """Delete a rule and its history.
+
+    If a file defines the rule, remove it from that file first. Its queue stays in RabbitMQ with the
+    messages that it holds, but is no longer bound.
+    """
     left = None if server else _delete_through_engine(rule, state)
     if left is None:
         with service_at(state, server) as service:
@@ -167,7 +180,10 @@ def delete(rule: str, state: Path, server: str) -> None:
 @click.argument("to", metavar="NEW_NAME")
 @with_service
 def rename(rule: str, to: str, service: AnyService) -> None:
-    """Rename an applied rule. It keeps its queue, messages, history and files."""
+    """Rename a rule that was added with `apply`.
+
+    It keeps its queue, messages, history and files. To rename a rule in a file, edit the file.
+    """
     renamed = service.rename(rule, to)
     print(printable(f'Renamed to "{renamed.name}".'))
 

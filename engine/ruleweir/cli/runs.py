@@ -40,9 +40,13 @@ _CONFIRM_SECONDS = 10
 
 @click.command()
 @any_rule_argument
-@option("--status", default="", help="Only the runs with this status.")
-@option("--from", "first", default="", metavar="TIME", help="Only the runs for this time or later.")
-@option("--to", "last", default="", metavar="TIME", help="Only the runs for this time or earlier.")
+@option("--status", default="", help="List only the runs with this status.")
+@option(
+    "--from", "first", default="", metavar="TIME", help="List only the runs for this time or later."
+)
+@option(
+    "--to", "last", default="", metavar="TIME", help="List only the runs for this time or earlier."
+)
 @cursor_option
 @limit_option(20)
 @with_service
@@ -77,7 +81,12 @@ def history(
 
 @click.command()
 @rule_argument
-@option("--payload", default="", metavar="JSON|@FILE", help="A payload in place of the schedule's.")
+@option(
+    "--payload",
+    default="",
+    metavar="JSON|@FILE",
+    help="Give the actions this payload in place of the schedule's.",
+)
 @option(
     "--for",
     "logical_time",
@@ -121,7 +130,12 @@ def trigger(
     help="The latest time to run for. A date includes its whole day.",
 )
 @option("--rerun", is_flag=True, help="Also run the times that already have a run.")
-@option("--wait", "then_wait", is_flag=True, help="Show progress, and exit with 0 if all complete.")
+@option(
+    "--wait",
+    "then_wait",
+    is_flag=True,
+    help="Show progress until the runs end. The exit code is 0 only if all of them complete.",
+)
 @with_service
 def backfill(
     rule: str, first: str, last: str, rerun: bool, then_wait: bool, service: AnyService
@@ -151,7 +165,7 @@ def _follow_backfill(service: AnyService, rule: str, receipt: "Receipt") -> None
 @rule_argument
 @with_service
 def flush(rule: str, service: AnyService) -> None:
-    """Close a rule's open window now."""
+    """Close a rule's open window now, so that its actions get the waiting messages."""
     _confirm(service, service.flush(rule), "The window is closed.")
 
 
@@ -161,7 +175,11 @@ def flush(rule: str, service: AnyService) -> None:
 @with_service
 @json_option
 def wait(name: str, timeout: str, service: AnyService, as_json: bool) -> None:
-    """Wait for a run, or a rule's present or next run, to end. Exit with 0 only if it completed."""
+    """Wait for a run to end.
+
+    Given a rule, wait for its current run, or else its next one. The exit code is 0 only if the
+    run completed.
+    """
     _finish(service.wait(name, seconds_in(timeout)), as_json)
 
 
@@ -169,7 +187,10 @@ def wait(name: str, timeout: str, service: AnyService, as_json: bool) -> None:
 @click.argument("run", metavar="RUN")
 @with_service
 def cancel(run: str, service: AnyService) -> None:
-    """End a run that waits or is going. Its messages are parked, never lost."""
+    """Stop a run that is waiting or under way.
+
+    Its messages are parked: they stay on disk until you retry the run.
+    """
     if _confirm(service, service.cancel(run)):
         print(f"The run is {service.run(run).status}.")
 
