@@ -109,7 +109,7 @@ def test_the_demo_is_lively_and_leaves_nothing_behind(browser, tmp_path):
             expect(console.row("Refresh dashboard")).to_contain_text("Completed")
             console.follow("Graph")
             expect(console.main.locator(".chain").first.locator("b")).to_have_text(
-                ["Orders", "orders", "Compact orders", "price-import", "Refresh dashboard"]
+                ["Orders", "price-import", "orders", "Compact orders", "Refresh dashboard"]
             )
             console.go("editor", rule="Forward refunds")
             console.write(console.text().replace("refnud", "refund"))
