@@ -52,7 +52,9 @@ class Sqlite(Database):
     _has_format = "SELECT count(*) FROM sqlite_master WHERE name = 'ruleweir_format'"
 
     def __init__(self, path: Path) -> None:
-        with disk.opened(path, os.O_RDONLY | os.O_CREAT):
+        # A file that exists is left alone. Closing it would drop the locks of this process's other
+        # connections, and the next process to leave would then delete the log that they use.
+        with suppress(FileExistsError), disk.opened(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL):
             pass  # Dead letters hold users' messages, so only the owner may read the file.
         self._directory = path.absolute().parent
         # What the write-ahead log keeps between transactions must not crowd a small disk.
