@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -83,7 +84,10 @@ class Allowance:
         """Call this in the query's thread. With no `seconds`, the limit grows with the records."""
         self.bytes_read = 0
         self._fixed, self._cancelled = seconds, cancelled
-        self._clock = time.pthread_getcpuclockid(threading.get_ident())
+        if sys.platform == "darwin":  # It cannot read another thread's processor time.
+            self._clock = time.CLOCK_MONOTONIC
+        else:
+            self._clock = time.pthread_getcpuclockid(threading.get_ident())
         self._began = time.clock_gettime(self._clock)
 
     def overrun(self) -> Exception | None:
