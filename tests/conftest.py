@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ruleweir import log
 from ruleweir.runtime import live_rule
 from tests.support import sinks
 from tests.support.cluster import Cluster
@@ -43,6 +44,12 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     choose_rabbit(config.getoption("--rabbitmq"))
     choose_hadoop(config.getoption("--hadoop"))
+
+
+@pytest.fixture(autouse=True)
+def log_goes_to_the_logger(monkeypatch):
+    """A command that a test calls in this process takes over the log, which must not last."""
+    monkeypatch.setattr(log, "_write", log._to_logger)
 
 
 @pytest.fixture(scope="session")

@@ -274,7 +274,7 @@ def test_a_batch_fails_past_fifty_thousand_partitions_and_writes_nothing(capped,
 
 
 def test_a_rule_file_past_16_mib_is_refused(capped):
-    rules = [rule(f"r{n}", parquet("out"), RuleDescription="x" * 1480) for n in range(10_000)]
+    rules = [rule(f"r{n}", parquet("out"), RuleDescription="x" * 1457) for n in range(10_000)]
     full = json.dumps(rules).ljust(16 * MIB)
     assert len(full) == 16 * MIB
     assert "bad.json: it is over 16 MiB. Split it" in capped.validated(full, f"{full} ")

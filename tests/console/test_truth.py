@@ -273,6 +273,7 @@ def test_a_search_finds_what_is_shown_and_outlasts_back_and_a_reload(console, cl
 def test_signing_out_ends_only_that_session(console, client, engine):
     token = console.page.evaluate("Object.values(localStorage)[0]")
     console.expect_refusal(401)
+    console.expect_refusal(404)  # The refused page names no icon, so the browser guesses one.
     console.page.get_by_role("button", name="Sign out").click()
     console.shows("You are signed out")
     assert console.page.reload().status == 401
