@@ -5,7 +5,8 @@ so that adding a few keys copies only the smallest. The largest is cut into rang
 that rewriting it takes little more memory.
 """
 
-from collections.abc import Iterable, Sequence
+import mmap
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -92,7 +93,7 @@ class KeyIndex:
             small[0] = NO_KEYS
         if medium[0].size > _LEVEL_SIZES[1]:
             for at, span in enumerate(_ranges_of(medium[0], _RANGES)):
-                merged = _merged(self._unexpired(large[at]), medium[0].only(span))
+                merged = _merged(self._unexpired(large[at]), medium[0].only(span), _mapped)
                 large[at] = self._newest(merged, self._most // _RANGES)
             medium[0] = NO_KEYS
 
@@ -160,12 +161,26 @@ def _matches(piece: Keys, wanted: Keys, span: int) -> Numbers:
     return asked[same]
 
 
-def _merged(level: Keys, more: Keys) -> Keys:
+def _empty(size: int) -> NDArray[np.uint64]:
+    return np.empty(size, np.uint64)
+
+
+def _mapped(size: int) -> NDArray[np.uint64]:
+    """An array whose memory goes back to the system as soon as it is freed.
+
+    malloc would keep it for the thread that made it, while another thread rewrites the level.
+    """
+    return np.frombuffer(mmap.mmap(-1, 8 * size + 1, mmap.MAP_PRIVATE), np.uint64, size)
+
+
+def _merged(
+    level: Keys, more: Keys, new_array: Callable[[int], NDArray[np.uint64]] = _empty
+) -> Keys:
     """Both are sorted."""
     places = level.high.searchsorted(more.high) + np.arange(more.size)
     others = np.ones(level.size + more.size, np.bool_)
     others[places] = False
-    merged = Keys(np.empty(len(others), np.uint64), np.empty(len(others), np.uint64))
+    merged = Keys(new_array(len(others)), new_array(len(others)))
     for column, old, new in zip(merged, level, more, strict=True):
         column[others], column[places] = old, new
     return merged
