@@ -94,6 +94,8 @@ async def test_keys_outlive_a_restart_and_then_expire(sim, probe):
         )
     )
     await sim.deliver(bodies({"id": 1}, {"id": 2}, {"id": 3}))
+    # A repeat of a run that has not yet claimed its keys would take a place in the next window.
+    await sim.until(lambda: sim.service.status("r").done == 2)
     await sim.at(3599)
     await sim.deliver(bodies({"id": 1}, {"id": 3}, {"id": 4}))
     await settled(sim, 6)
