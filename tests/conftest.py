@@ -107,7 +107,7 @@ def engine(tmp_path, rabbit):
     yield process
     process.close()
     assert not process.events("engine.crashed"), process.log
-    assert all(line.startswith("{") for line in process.log.splitlines()), process.log
+    assert not [line for line in process.log.splitlines() if not line.startswith("{")]
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ are written directly, since a log record costs as much as the rest of a schedule
 import asyncio
 import logging
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -22,6 +23,8 @@ Fields = dict[str, object]
 _logger = logging.getLogger("ruleweir")
 _LEVELS = {logging.INFO: "info", logging.WARNING: "warning", logging.ERROR: "error"}
 _COLOURS = {"warning": "33", "error": "31"}
+# JSON allows these in a string, but some readers of a log end a line at them.
+_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def info(event: str, **fields: object) -> None:
@@ -42,9 +45,11 @@ def configure(level: str, *, as_json: bool) -> None:
     console = _Console(logging.getLevelNamesMapping()[level.upper()], as_json=as_json)
     logging.basicConfig(handlers=[console], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    sys.unraisablehook = lambda lost: error("error.ignored", cause=lost.exc_value)
+    threading.excepthook = lambda ended: error("thread.crashed", cause=ended.exc_value)
     _write = console.write
     # These report, with tracebacks, the same failures that they raise and that we explain.
-    for library in ("aiormq", "hdfs", "urllib3"):
+    for library in ("aiormq", "hdfs", "psycopg", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
@@ -113,7 +118,7 @@ def _masked(fields: Fields) -> Fields:
 def _as_json(level: str, event: str, fields: Fields) -> str:
     second, millis = divmod(time.time_ns() // 1_000_000, 1000)
     head: Fields = {"time": f"{_utc(second)}.{millis:03}Z", "level": level, "event": event}
-    return msgspec.json.encode(head | fields).decode()
+    return _json_line(head | fields)
 
 
 def _as_text(level: str, event: str, fields: Fields) -> str:
@@ -131,7 +136,12 @@ def _words(event: str, fields: Fields) -> str:
 
 def _quoted(text: str) -> str:
     plain = text and text.isprintable() and " " not in text and '"' not in text
-    return text if plain else msgspec.json.encode(text).decode()
+    return text if plain else _json_line(text)
+
+
+def _json_line(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    return text if text.isascii() else text.translate(_LINE_ENDS)
 
 
 def _traceback(cause: BaseException | None) -> str | None:
