@@ -285,6 +285,25 @@ def test_text_outlasts_the_session(browser, engine, client, link_for, name):
         expect(console.field("Rule")).to_contain_text("Half written")
 
 
+def test_a_refusal_of_an_earlier_token_signs_nobody_out(browser, engine, client, link_for, name):
+    with (
+        engine.client(client.create_token(name, "admin").token) as guest,
+        Console(browser, link_for(guest)) as console,
+    ):
+        held = []
+        console.expect_refusal(401)
+        console.page.route("**/api/v1/**", lambda route: held.append(route), times=1)
+        while not held:
+            console.page.wait_for_timeout(50)
+        client.revoke_token(name)
+        other = console.context.new_page()
+        other.goto(link_for(client))
+        expect(other.get_by_role("heading", level=1)).to_be_visible()
+        with console.page.expect_response(lambda reply: reply.ok and "/api/" in reply.url):
+            held[0].continue_()
+        expect(console.page.get_by_role("navigation", name="Pages")).to_be_visible()
+
+
 def test_check_meets_what_apply_would_and_marks_it(console, client, engine, name, out):
     def after(own, other):
         return yearly(own, schedule={"trigger": "status", "program": other, "statuses": ["FAILED"]})

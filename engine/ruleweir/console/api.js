@@ -46,7 +46,8 @@ export async function call(method, path, { query = {}, body, parse = JSON.parse,
   for (const [name, value] of Object.entries(query)) {
     if (value) for (const one of [value].flat()) url.searchParams.append(name, one);
   }
-  const headers = { Authorization: `Bearer ${localStorage.getItem(STORED)}` };
+  const token = localStorage.getItem(STORED);
+  const headers = { Authorization: `Bearer ${token}` };
   if (body !== undefined) headers["Content-Type"] = "application/json";
   if (key) headers["Idempotency-Key"] = key;
   let response, text;
@@ -58,7 +59,12 @@ export async function call(method, path, { query = {}, body, parse = JSON.parse,
     throw new Refusal(0, "The engine does not answer.");
   }
   if (response.ok) return text ? parse(text) : null;
-  if (response.status === 401) session.isSignedOut = true;
+  if (response.status === 401) {
+    // Another tab may have signed in while this call was on its way.
+    if (token !== localStorage.getItem(STORED))
+      return call(method, path, { query, body, parse, key });
+    session.isSignedOut = true;
+  }
   const isProblem = response.headers.get("Content-Type")?.includes("problem+json");
   const problem = isProblem ? JSON.parse(text) : { detail: `The reply was ${response.status}.` };
   throw new Refusal(response.status, problem.detail, problem.faults);
