@@ -26,6 +26,7 @@ from benchmarks.clients import (
     result_of,
     script,
     start_script,
+    until_idle,
 )
 from tests.support.hdfs import Hdfs
 from tests.support.rabbit import ProcessNode
@@ -93,6 +94,7 @@ class RunSlot:
         self.published = script("fill_queue.py", count=count, **keys, **more)
 
     def _begin(self, _=None):
+        until_idle(self.servers.rabbit.process.pid)  # It goes on storing what was published.
         self.broker_cpu = cpu_seconds(self.servers.rabbit.process.pid)
 
     def _publish_live(self, _=None):

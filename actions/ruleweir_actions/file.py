@@ -9,6 +9,7 @@ from ruleweir.action import Batch, Contents, Context, Prepared, example
 from ruleweir.language.fields import choice
 from ruleweir_actions.json_lines import json_lines
 from ruleweir_actions.storage.action import FileWritingAction
+from ruleweir_actions.storage.drafts import DraftWriter
 from ruleweir_actions.storage.listing import detailed, listed, newest_first
 from ruleweir_actions.storage.settings import FileSettings
 
@@ -32,7 +33,7 @@ class FileAction(FileWritingAction[JsonLinesSettings]):
         self._zips = settings.compression_codec == "GZIP"
         self.extension = ".jsonl.gz" if self._zips else ".jsonl"
 
-    def prepare(self, context: Context, batch: Batch) -> Prepared:
+    def draft(self, context: Context, batch: Batch, writer: DraftWriter) -> Prepared:
         rejected: dict[int, str] = {}
 
         def pieces() -> Iterator[bytes]:
@@ -42,7 +43,7 @@ class FileAction(FileWritingAction[JsonLinesSettings]):
 
         rest, drafts = pieces(), []
         if first := next(rest, None):
-            drafts.append(draft := self.write_draft(context, chain([first], rest)))
+            drafts.append(draft := writer.write(context, chain([first], rest)))
             draft.rows = len(batch) - len(rejected)
         return Prepared(self.plan(context, drafts), rejected)
 

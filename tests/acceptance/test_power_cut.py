@@ -89,6 +89,27 @@ def test_a_file_is_on_disk_when_it_is_prepared_and_when_it_is_committed(platter,
     assert list(platter.root.rglob("*.parquet"))
 
 
+def test_a_group_is_on_disk_when_it_is_prepared_and_when_it_is_committed(platter):
+    state = make_context().state
+    calls = [(make_context(state=state), Bodies([b'{"n":1}'])) for _ in range(70)]
+    with built("ParquetAction", url=str(platter.root / "orders"), fileName="{run}") as action:
+        plans = [one.data for one in action.prepare_group(calls)]
+        assert platter.at_risk() == []
+        action.commit_group([(run, plan) for (run, _), plan in zip(calls, plans, strict=True)])
+        assert platter.at_risk() == []
+    assert len(list(platter.root.rglob("*.parquet"))) == 70
+
+
+def test_a_repeated_commit_syncs_a_rename_that_a_crash_left_in_doubt(platter):
+    context = make_context()
+    with built("ParquetAction", url=str(platter.root)) as action:
+        plan = action.prepare(context, Bodies([b'{"n":1}'])).data
+        action.commit(context, plan)
+        del platter.synced[platter.root.stat().st_ino]
+        action.commit(context, plan)
+    assert platter.at_risk() == []
+
+
 def test_the_files_that_compaction_removes_do_not_come_back(platter):
     context = make_context()
     with built("ParquetAction", url=str(platter.root)) as action:

@@ -56,6 +56,16 @@ def test_leaving_early_frees_one_slot_only():
     assert admitted == [0, 1]
 
 
+def test_carried_runs_are_passed_over_and_get_their_place_back_unless_they_have_finished():
+    order, admitted = started(5)
+    order.carried |= {"1", "2"}
+    assert list(order.next_in_line()) == ["3", "4"]
+    order.started["1"] = completed(batch(1))
+    order.put_down(["1", "2"])
+    order.finish(completed(batch(0)))
+    assert (admitted, list(order.next_in_line())) == ([0, 2], ["3", "4"])
+
+
 def test_batches_prepare_ahead_only_while_none_fails_and_order_is_not_by_key():
     order, _ = started(1)
     assert order.room(ahead=2) == 2

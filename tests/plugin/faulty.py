@@ -66,8 +66,9 @@ def watch(owner, name, step):
 
 watch(DiskSpool, "append", "spooled")
 watch(SqlStore, "settle", "settled")
-watch(FileWritingAction, "write_draft", "drafted")
+watch(FileWritingAction, "prepare_group", "drafted")
 watch(FileWritingAction, "commit", "renamed")
+watch(FileWritingAction, "commit_group", "renamed")
 watch(TableAction, "prepare", "drafted")
 watch(TableAction, "commit", "renamed")
 doomed = []

@@ -27,9 +27,11 @@ from ruleweir.records.schema.columns import Column
 from ruleweir_actions.parquet.replacing import ANY_FILE, Replacement, Replacer, tag_for
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.spelling import DirectorySpelling
-from ruleweir_actions.storage.action import CommitPlan, Draft, FileWritingAction
+from ruleweir_actions.storage.action import CommitPlan, FileWritingAction, Revealed, plan_of
+from ruleweir_actions.storage.drafts import Draft, DraftWriter
 
 if TYPE_CHECKING:
+    from ruleweir.records.decoder import Decoding
     from ruleweir_actions.parquet.maintenance.rewriting import Rewriter
     from ruleweir_actions.parquet.maintenance.upkeep import Upkeep
 
@@ -76,9 +78,20 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         self._partitions.close()
         super().close()
 
-    def prepare(self, context: Context, batch: Batch) -> Prepared:
-        from ruleweir.records.decoder import Decoding, SchemaGrew
+    def read_ahead(self, calls: Sequence[tuple[Context, Batch]]) -> Iterator[Batch]:
+        from ruleweir_actions.parquet.read_ahead import read_ahead
+
+        batches = super().read_ahead(calls)
+        return read_ahead(batches, lambda: self._reading(calls[0][0])) if calls[1:] else batches
+
+    def _reading(self, context: Context) -> "Decoding":
+        from ruleweir.records.decoder import Decoding
         from ruleweir_actions.parquet.writing import DirectorySchema
+
+        return Decoding(self._decoder, DirectorySchema(self._schema, context.state))
+
+    def draft(self, context: Context, batch: Batch, writer: DraftWriter) -> Prepared:
+        from ruleweir.records.decoder import SchemaGrew
 
         if self.settings.mode == "replace" and not context.sources:
             raise NeedsAttention(
@@ -86,7 +99,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 'this run has none. Remove "mode".'
             )
         while True:
-            reading = Decoding(self._decoder, DirectorySchema(self._schema, context.state))
+            reading = self._reading(context)
             if self.settings.proto_file and (waiting := self._schema.waiting):
                 # Protobuf is read straight into the declared type, so it cannot keep the old one.
                 raise NeedsAttention(
@@ -95,10 +108,10 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 )
             with suppress(SchemaGrew):
                 if self.settings.partition_by:
-                    drafts, notes = self._partitions.write(context, batch, reading)
+                    drafts, notes = self._partitions.write(context, batch, reading, writer)
                 else:
                     tables = (rows.table for rows in reading.rows(batch.chunks()))
-                    drafts, notes = self._write(context, "", tables), {}
+                    drafts, notes = self._write(context, writer, "", tables), {}
                 notes["widenings"] = reading.layout.stored.widenings
                 if self._replaces(context):
                     notes["replaces"] = msgspec.to_builtins(Replacement.of(context))
@@ -107,12 +120,17 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
                 )
 
     def commit(self, context: Context, data: Any) -> Result | Prepared:
-        plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
+        plan = plan_of(data)
         if plan.notes["widenings"] > self._rewritten:
             self._widen_first_files(context, plan)
         if "replaces" in plan.notes:
             return self._replace(context, plan)
         return super().commit(context, plan)
+
+    def needs_only_renaming(self, context: Context, plan: CommitPlan) -> bool:
+        if not super().needs_only_renaming(context, plan) or "replaces" in plan.notes:
+            return False
+        return bool(plan.notes["widenings"] <= self._rewritten)
 
     def _replaces(self, context: Context) -> bool:
         return bool(context.sources) and self.settings.mode != "append"
@@ -130,7 +148,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
             by_tag = replacer.directories(replacement)
             changed = {spelt(one) for some in by_tag.values() for one in some}
             replacer.finish(replacement, context.run_id, changed | set(written))
-        self._note_types(context, plan)
+        self._note_types(context, [plan])
         result = self.result(context, plan)
         if not self.partition_tracker:
             # Unlike its file's, this name is the same each time, so the next rule replaces too.
@@ -143,17 +161,25 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         raised = self.partition_tracker.replaced(context, map(self._spelling.earlier, changed))
         return replace(raised, text=result.text, data=result.data)
 
-    def _note_types(self, context: Context, plan: CommitPlan) -> None:
-        if self._schema.load(context.state).stored.widenings != plan.notes["widenings"]:
-            # It was prepared with earlier types, and may now be the first in its directory.
-            self._schema.note_outdated_file(context.state)
-            self._schema.reconcile(context.state)
-            self._rewriter(context).rewrite_first(_directories_above(plan))
-        elif plan.drafts:
-            self._schema.note_file(context.state)
+    def _note_types(self, context: Context, plans: list[CommitPlan]) -> None:
+        widenings = self._schema.load(context.state).stored.widenings
+        for plan in plans:
+            if widenings != plan.notes["widenings"]:
+                # It was prepared with earlier types, and may now be the first in its directory.
+                self._schema.note_outdated_file(context.state)
+                self._schema.reconcile(context.state)
+                self._rewriter(context).rewrite_first(_directories_above(plan))
+            elif plan.drafts:
+                self._schema.note_file(context.state)
 
-    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
-        self._note_types(context, plan)
+    def committed(self, batches: Sequence[Revealed]) -> list[Result]:
+        self._note_types(batches[0].context, [one.plan for one in batches])
+        known: dict[str, Any] = {}
+        return [self._with_partitions(*one, known) for one in batches]
+
+    def _with_partitions(
+        self, context: Context, plan: CommitPlan, result: Result, known: dict[str, Any]
+    ) -> Result:
         if not self.partition_tracker:
             return result
         directories = [draft.directory for draft in plan.drafts]
@@ -163,7 +189,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         names = map(self._spelling.earlier, directories)
         # A plan that 0.1.0 prepared has no bulk, and so completes nothing.
         bulk = Bulk(*plan.notes.get("bulk", (0, 0)))
-        raised = self.partition_tracker.committed(context, names, bulk)
+        raised = self.partition_tracker.committed(context, names, bulk, known)
         text = result.text + "".join(
             f'. No message has had "{path}", so the rows are in the null partition. Check its '
             'spelling in partitionBy, where a field needs no "body."'
@@ -251,7 +277,9 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
 
         return describing.contents(self.files, context, count, self.location.url())
 
-    def _write(self, context: Context, directory: str, tables: Any) -> list[Draft]:
+    def _write(
+        self, context: Context, writer: DraftWriter, directory: str, tables: Any
+    ) -> list[Draft]:
         from ruleweir.records.schema.rescued import RescuedCounts
         from ruleweir_actions.parquet.schema_notices import report_rescued
 
@@ -268,7 +296,7 @@ class ParquetAction(FileWritingAction[ParquetSettings], Dataset):
         if not (first := next(pieces, None)):
             return []
         tag = tag_for(context, context.sources[0]) if self._replaces(context) else ""
-        draft = self.write_draft(context, chain([first], pieces), directory, tag)
+        draft = writer.write(context, chain([first], pieces), directory, tag)
         draft.rows = rows
         report_rescued(context, self._schema.cached_root, rescued)
         return [draft]

@@ -16,9 +16,10 @@ from ruleweir.records.schema.columns import OWN_NAMES, Column, Schema
 from ruleweir_actions.parquet.dataset import StoredSchema
 from ruleweir_actions.parquet.settings import ParquetSettings
 from ruleweir_actions.parquet.spelling import DirectorySpelling
-from ruleweir_actions.storage.action import Draft
+from ruleweir_actions.storage.drafts import Draft, DraftWriter
 
-WriteFile = Callable[[Context, str, Iterator[pa.Table]], list[Draft]]
+WriteFile = Callable[[Context, DraftWriter, str, Iterator[pa.Table]], list[Draft]]
+_WORTH_THREADS = 4 * 2**20
 
 
 class PartitionWriter:
@@ -42,7 +43,7 @@ class PartitionWriter:
         self._writers.shutdown(wait=False, cancel_futures=True)
 
     def write(
-        self, context: Context, batch: Batch, reading: Decoding
+        self, context: Context, batch: Batch, reading: Decoding, writer: DraftWriter
     ) -> tuple[list[Draft], dict[str, Any]]:
         """The drafts, and the notes that their commit needs."""
         parts, spelt = self._settings.partition_by, self._spelling.current(context)
@@ -52,18 +53,27 @@ class PartitionWriter:
             for rows in reading.rows(batch.chunks()):
                 sorter.add(rows.table, rows.arrived_ms() if by_arrival else [])
             reading.rescued += sorter.rescued
-            writes = [
-                self._writers.submit(self._write_file, context, spelt(name), sorter.tables(name))
-                for name in sorter.directories()
-            ]
-            # All have ended before this returns, since they read the scratch file.
-            for write in wait(writes, return_when=FIRST_EXCEPTION).not_done:
-                write.cancel()
-            wait(writes)
-        drafts = [draft for write in writes if not write.cancelled() for draft in write.result()]
+
+            def write(name: str) -> list[Draft]:
+                return self._write_file(context, writer, spelt(name), sorter.tables(name))
+
+            names = sorter.directories()
+            is_quick = writer.holds_back and sorter.size < _WORTH_THREADS
+            written = list(map(write, names)) if is_quick else self._side_by_side(write, names)
+        drafts = [draft for some in written for draft in some]
         self._retype(context, reading.layout, sorter)
         notes = {"bulk": list(sorter.bulk()), "unknown": sorted(sorter.unknown)}
         return drafts, notes | {"unplaced": dict(sorter.unplaced)}
+
+    def _side_by_side(
+        self, write: Callable[[str], list[Draft]], names: list[str]
+    ) -> list[list[Draft]]:
+        """All have ended before this returns, since they read the scratch file."""
+        writes = [self._writers.submit(write, name) for name in names]
+        for one in wait(writes, return_when=FIRST_EXCEPTION).not_done:
+            one.cancel()
+        wait(writes)
+        return [one.result() for one in writes if not one.cancelled()]
 
     def report_unplaced(self, context: Context, notes: dict[str, Any]) -> None:
         report_unplaced(context, self._settings.partition_by, notes)

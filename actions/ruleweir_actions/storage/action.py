@@ -1,15 +1,16 @@
 """The base of actions that write files, each of which appears whole and once."""
 
 import posixpath
-import secrets
-from collections.abc import Hashable, Iterable
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from ruleweir.action import (
-    Cancelled,
+    Batch,
     Context,
     NeedsAttention,
     Partition,
@@ -22,26 +23,13 @@ from ruleweir.language.time_placeholders import time_scope
 from ruleweir_actions.storage import naming
 from ruleweir_actions.storage.checking import DRAFT_PREFIX as DRAFT_PREFIX
 from ruleweir_actions.storage.checking import try_writing, write_checked
-from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore, Upload
+from ruleweir_actions.storage.drafts import Draft, DraftWriter, draft_prefix
+from ruleweir_actions.storage.filesystem import FileSystem, ObjectStore, SharesSyncs
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.storage.settings import FileSettings
 
 _MOST_NAMED = 3
 _STORAGE_FIELDS = FileSettings.model_fields.keys() - {"file_name", "dataset"}
-
-
-class Draft(msgspec.Struct, omit_defaults=True):
-    """A complete file that no reader sees yet: it has a hidden name, or is an upload."""
-
-    hidden: str = ""
-    rows: int = 0
-    directory: str = ""
-    """Where it belongs, below the action's own."""
-    moved: int = 0
-    """How many milliseconds its `{epoc}` has moved on, because the name was taken."""
-    upload: Upload | None = None
-    tag: str = ""
-    """Goes in its name, with its run's key, so that a later run can find and replace it."""
 
 
 class CommitPlan(msgspec.Struct, frozen=True):
@@ -55,11 +43,19 @@ class CommitPlan(msgspec.Struct, frozen=True):
     notes: dict[str, Any]
 
 
+class Revealed(NamedTuple):
+    """A batch whose files have their names."""
+
+    context: Context
+    plan: CommitPlan
+    result: Result
+
+
 S = TypeVar("S", bound=FileSettings)
 
 
 class FileWritingAction(TwoPhaseAction[S]):
-    """A subclass writes drafts in `prepare`, and returns their `plan`. `commit` reveals them."""
+    """A subclass writes drafts in `draft`, and returns their `plan`. `commit` reveals them."""
 
     extension: str
     takes_rows = True
@@ -70,6 +66,8 @@ class FileWritingAction(TwoPhaseAction[S]):
         self.files = open_filesystem(self.location, settings)
         self.ahead = self.files.ahead
         self._uploads = self.files.uploads if isinstance(self.files, ObjectStore) else None
+        self._sharing = self.files if isinstance(self.files, SharesSyncs) else None
+        self.works_in_groups = self._sharing is not None
 
     @classmethod
     def redirected(cls, parameters: dict[str, Any], directory: Path) -> dict[str, Any]:
@@ -95,20 +93,27 @@ class FileWritingAction(TwoPhaseAction[S]):
     def close(self) -> None:
         self.files.close()
 
-    def write_draft(
-        self, context: Context, pieces: Iterable[bytes], directory: str = "", tag: str = ""
-    ) -> Draft:
-        """Write a file for that directory where no reader looks. The caller sets its `rows`."""
-        if self._uploads:
-            name = self._name(context, context.rule, Draft(directory=directory, tag=tag))
-            upload = self._uploads.begin(name, pieces, context.idempotency_key)
-            if context.cancelled.is_set():
-                self._uploads.abort(upload)
-                raise Cancelled("the attempt was cancelled")
-            return Draft(directory=directory, upload=upload)
-        hidden = f"{_prefix(context)}{secrets.token_hex(6)}.tmp"
-        self.write_checked(context, hidden, pieces)
-        return Draft(hidden, directory=directory, tag=tag)
+    @abstractmethod
+    def draft(self, context: Context, batch: Batch, writer: DraftWriter) -> Prepared:
+        """Write one batch's files."""
+
+    def prepare(self, context: Context, batch: Batch) -> Prepared:
+        return self.prepare_group([(context, batch)])[0]
+
+    def prepare_group(self, calls: Sequence[tuple[Context, Batch]]) -> list[Prepared]:
+        batches = self.read_ahead(calls)
+        with self.draft_writer() as writer:
+            return [self.draft(context, next(batches), writer) for context, _ in calls]
+
+    def read_ahead(self, calls: Sequence[tuple[Context, Batch]]) -> Iterator[Batch]:
+        """The batches of a group. A subclass may do here what costs less for several at once."""
+        return (batch for _, batch in calls)
+
+    def draft_writer(self) -> DraftWriter:
+        def name_of(context: Context, draft: Draft) -> str:
+            return self._name(context, context.rule, draft)
+
+        return DraftWriter(self.files, self.location, self._uploads, name_of, self._sharing)
 
     def write_checked(self, context: Context, name: str, pieces: Iterable[bytes]) -> None:
         write_checked(self.files, self.location, context, name, pieces)
@@ -122,10 +127,28 @@ class FileWritingAction(TwoPhaseAction[S]):
         )
 
     def commit(self, context: Context, data: Any) -> Result | Prepared:
-        plan = data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
+        plan = plan_of(data)
         if not self.reveal(context, plan):
             return Prepared(plan)
-        return self.committed(context, plan, self.result(context, plan))
+        return self.committed([Revealed(context, plan, self.result(context, plan))])[0]
+
+    def commit_group(self, calls: Sequence[tuple[Context, Any]]) -> list[Result]:
+        plans = ((context, plan_of(data)) for context, data in calls)
+        usual = list(takewhile(lambda one: self.needs_only_renaming(*one), plans))
+        names = [self._names(*one) for one in usual]
+        hidden = (draft.hidden for _, plan in usual for draft in plan.drafts)
+        renamed = self._rename_all(list(zip(hidden, chain.from_iterable(names), strict=True)))
+        revealed = [
+            Revealed(context, plan, self._result(context, plan, own))
+            for (context, plan), own, end in zip(
+                usual, names, accumulate(map(len, names)), strict=True
+            )
+            if end <= renamed
+        ]
+        return self.committed(revealed) if revealed else []
+
+    def needs_only_renaming(self, context: Context, plan: CommitPlan) -> bool:
+        return plan.location == self.location.identity and not plan.sweep
 
     def reveal(self, context: Context, plan: CommitPlan) -> bool:
         """Give the drafts their names. False if some were taken, and the plan has new ones."""
@@ -137,19 +160,20 @@ class FileWritingAction(TwoPhaseAction[S]):
         if self._uploads:
             uploads = [draft.upload for draft in plan.drafts if draft.upload]
             self._uploads.complete(uploads, context.idempotency_key, sweep=plan.sweep)
+        drafts = [draft for draft in plan.drafts if draft.hidden]
+        pairs = [(draft.hidden, self._name(context, plan.rule, draft)) for draft in drafts]
+        renamed = self._rename_all(pairs)
         # A missing draft was renamed before, even if a reader has since moved the file.
         blocked = [
             draft
-            for draft in plan.drafts
-            if draft.hidden
-            and not self.files.rename(draft.hidden, self._name(context, plan.rule, draft))
-            and self.files.size(draft.hidden) is not None
+            for draft, pair in zip(drafts[renamed:], pairs[renamed:], strict=True)
+            if not self.files.rename(*pair) and self.files.size(draft.hidden) is not None
         ]
         for draft in blocked:
             self._find_free_name(context, plan, draft)
         if blocked:
             return False
-        for entry in self.files.entries(prefix=_prefix(context)) if plan.sweep else ():
+        for entry in self.files.entries(prefix=draft_prefix(context)) if plan.sweep else ():
             self.files.delete(entry.name)
         return True
 
@@ -158,15 +182,33 @@ class FileWritingAction(TwoPhaseAction[S]):
         for draft in plan.drafts:
             if self._uploads and draft.upload:
                 self._uploads.abort(draft.upload)
-        for entry in self.files.entries(prefix=_prefix(context)):
+        for entry in self.files.entries(prefix=draft_prefix(context)):
             self.files.delete(entry.name)
 
-    def committed(self, context: Context, plan: CommitPlan, result: Result) -> Result:
+    def committed(self, batches: Sequence[Revealed]) -> list[Result]:
         """The last step of a commit, which may be repeated like the rest."""
-        return result
+        return [one.result for one in batches]
 
     def result(self, context: Context, plan: CommitPlan) -> Result:
-        names = [self._name(context, plan.rule, draft) for draft in plan.drafts]
+        return self._result(context, plan, self._names(context, plan))
+
+    def _rename_all(self, pairs: list[tuple[str, str]]) -> int:
+        return self._sharing.rename_all(pairs) if self._sharing and pairs else 0
+
+    def _names(self, context: Context, plan: CommitPlan) -> list[str]:
+        """Most of a batch's files differ only in their directories."""
+        bases: dict[tuple[int, str], str] = {}
+        names = []
+        for draft in plan.drafts:
+            if draft.upload or (key := (draft.moved, draft.tag)) not in bases:
+                name = self._name(context, plan.rule, draft)
+                bases[draft.moved, draft.tag] = name.rpartition("/")[2]
+            else:
+                name = posixpath.join(draft.directory, bases[key])
+            names.append(name)
+        return names
+
+    def _result(self, context: Context, plan: CommitPlan, names: list[str]) -> Result:
         urls, rows = list(map(self.location.url, names)), sum(draft.rows for draft in plan.drafts)
         where = ", ".join(urls)
         if len(urls) > _MOST_NAMED:
@@ -203,8 +245,8 @@ class FileWritingAction(TwoPhaseAction[S]):
         return posixpath.join(draft.directory, name)
 
 
-def _prefix(context: Context) -> str:
-    return f"{DRAFT_PREFIX}{context.idempotency_key}."
+def plan_of(data: Any) -> CommitPlan:
+    return data if isinstance(data, CommitPlan) else msgspec.convert(data, CommitPlan)
 
 
 def open_filesystem(location: Location, settings: FileSettings) -> FileSystem:

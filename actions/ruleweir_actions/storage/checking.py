@@ -26,14 +26,18 @@ def write_checked(
 
     try:
         stored = files.write(name, counted()) or files.size(name)
-        if stored != size:
-            raise Unavailable(f"{location.url(name)} has {stored} of {size} bytes")
+        check_size(location, name, stored, size)
         context.raise_if_cancelled()
     except Exception:
         with suppress(Unavailable, NeedsAttention):
             files.delete(name)
         raise
     return size
+
+
+def check_size(location: Location, name: str, stored: int | None, sent: int) -> None:
+    if stored != sent:
+        raise Unavailable(f"{location.url(name)} has {stored} of {sent} bytes")
 
 
 def try_writing(files: FileSystem, location: Location, context: Context) -> str:

@@ -1,7 +1,7 @@
 """The few calls that a commit needs of a file system."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import msgspec
@@ -82,6 +82,17 @@ class CreatesAtomically(Protocol):
 
     def create(self, name: str, data: bytes) -> bool:
         """False if the name is taken. Of several writers, only one succeeds."""
+
+
+@runtime_checkable
+class SharesSyncs(Protocol):
+    """A file system on which many files cost less together than one by one."""
+
+    def write_all(self, files: Sequence[tuple[str, bytes]]) -> list[int]:
+        """Do what `write` does for each name and its content."""
+
+    def rename_all(self, names: Sequence[tuple[str, str]]) -> int:
+        """Rename in order until one is refused, as `rename` may be. Returns how many were not."""
 
 
 class Upload(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -5,10 +5,12 @@ import errno
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import chain, pairwise
+from contextlib import ExitStack, suppress
+from itertools import chain, pairwise, takewhile
 from typing import Any, TypeVar
 
 from ruleweir.action import NeedsAttention, Unavailable
@@ -24,6 +26,7 @@ _renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
 # Threads start only when all are busy, and each directory may hang only so many.
 _calls = ThreadPoolExecutor(8192, "local-files")
 _MOST_HUNG = 16
+_SLOW_SYNC_SECONDS, _SLOW_IN_A_ROW, _SYNCS_AT_ONCE = 0.002, 2, 16
 
 
 class LocalFiles:
@@ -42,11 +45,19 @@ class LocalFiles:
             mode = "ab"
         return size
 
+    def write_all(self, files: Sequence[tuple[str, bytes]]) -> list[int]:
+        paths = [(self._location.of(name), data) for name, data in files]
+        return list(filter(None, self._call_in_steps(_write_all(paths))))
+
+    def rename_all(self, names: Sequence[tuple[str, str]]) -> int:
+        paths = [(self._location.of(name), self._location.of(new)) for name, new in names]
+        return sum(filter(None, self._call_in_steps(_rename_all(paths))))
+
     def size(self, name: str) -> int | None:
         return self._call(_size, self._location.of(name))
 
     def rename(self, name: str, new_name: str) -> bool:
-        return self._call(_rename, self._location.of(name), self._location.of(new_name))
+        return self.rename_all([(name, new_name)]) == 1
 
     def replace(self, name: str, new_name: str) -> None:
         self._call(_replace, self._location.of(name), self._location.of(new_name))
@@ -78,14 +89,31 @@ class LocalFiles:
     def close(self) -> None:
         pass
 
-    def _call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def _call_in_steps(self, steps: Iterator[T]) -> list[T]:
+        """Each step has the time limit to itself, and none is begun once one has outrun it."""
+        done: list[T] = []
+        given_up = threading.Event()
+        try:
+            wanted = takewhile(lambda _: not given_up.is_set(), steps)
+            self._call(done.extend, wanted, progress=done)
+        finally:
+            given_up.set()
+        return done
+
+    def _call(self, function: Callable[..., T], *arguments: Any, progress: Sized = ()) -> T:
         where = self._location.path
         try:
             if not self._free_slots.acquire(timeout=self._seconds):
                 raise TimeoutError
             call = _calls.submit(function, *arguments)
             call.add_done_callback(lambda _: self._free_slots.release())
-            return call.result(self._seconds)
+            while True:
+                before = len(progress)
+                try:
+                    return call.result(self._seconds)
+                except TimeoutError:
+                    if call.done() or len(progress) == before:
+                        raise
         except TimeoutError:
             raise Unavailable(f"{where}: no answer in {self._seconds:g} s") from None
         except OSError as error:
@@ -100,15 +128,68 @@ def _append(path: str, mode: str, piece: bytes, last: bool) -> int | None:
     directory = os.path.dirname(path)
     _make_directory(directory)
     with open(path, mode, buffering=0) as file:
-        rest = memoryview(piece)
-        while rest:
-            rest = rest[file.write(rest) :]
+        _write(file.fileno(), piece)
         if last:
             os.fsync(file.fileno())
     if last:
         # A prepared file that a power cut took away would be mistaken for a committed one.
         _sync(directory)
     return _size(path)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def _write_all(files: list[tuple[str, bytes]]) -> Iterator[int | None]:
+    """Yield after each step, and at last each file's size."""
+    directories = {os.path.dirname(path) for path, _ in files}
+    for directory in directories:
+        _make_directory(directory)
+    with ExitStack() as opened:
+        descriptors = []
+        for path, data in files:
+            descriptors.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+            opened.callback(os.close, descriptors[-1])
+            _write(descriptors[-1], data)
+            yield None
+        yield from _each_synced(os.fsync, descriptors)
+        sizes = [os.fstat(descriptor).st_size for descriptor in descriptors]
+    yield from _each_synced(_sync, directories)
+    yield from sizes
+
+
+def _rename_all(paths: list[tuple[str, str]]) -> Iterator[int | None]:
+    """Yield 1 for each file that is renamed, and None for any other step."""
+    directories: set[str] = set()
+    for path, new_path in paths:
+        if (directory := os.path.dirname(new_path)) not in directories:
+            if os.path.lexists(path):
+                _make_directory(directory)
+            # It is synced even if the file has gone, since a crash may have followed its rename.
+            if os.path.isdir(directory):
+                directories.add(directory)
+        try:
+            _rename_without_replacing(os.fsencode(path), os.fsencode(new_path))
+        except (FileExistsError, FileNotFoundError):
+            break
+        yield 1
+    yield from _each_synced(_sync, directories)
+
+
+def _each_synced(sync: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
+    """Once the disk has shown itself slow, the remaining syncs wait for it side by side."""
+    left, slow = deque(items), 0
+    while left and slow < _SLOW_IN_A_ROW:
+        began = time.perf_counter()
+        sync(left.popleft())
+        slow = slow + 1 if time.perf_counter() - began > _SLOW_SYNC_SECONDS else 0
+        yield None
+    if left:
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE, "syncs") as threads:
+            yield from threads.map(sync, left)
 
 
 def _make_directory(path: str) -> None:
@@ -131,18 +212,6 @@ def _size(path: str) -> int | None:
     with suppress(FileNotFoundError):
         return os.lstat(path).st_size
     return None
-
-
-def _rename(path: str, new_path: str) -> bool:
-    if not os.path.lexists(path):
-        return False
-    _make_directory(os.path.dirname(new_path))
-    try:
-        _rename_without_replacing(os.fsencode(path), os.fsencode(new_path))
-    except (FileExistsError, FileNotFoundError):
-        return False
-    _sync(os.path.dirname(new_path))
-    return True
 
 
 def _rename_without_replacing(path: bytes, new_path: bytes) -> None:

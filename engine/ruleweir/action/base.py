@@ -128,6 +128,8 @@ class TwoPhaseAction(Action[S]):
     splits_by_key = False
     ahead: int = 0
     """How many batches may be prepared before their turn to commit."""
+    works_in_groups: bool = False
+    """It has the methods of `WorksInGroups`, and gains by them."""
 
     @abstractmethod
     def prepare(self, context: Context, batch: Batch) -> Prepared:

@@ -44,18 +44,31 @@ class PartitionTracker:
     spelling: Callable[[Context], Callable[[str], str]] = lambda _: str
     """Gives a function from a partition's stored name to the name that it has at present."""
 
-    def committed(self, context: Context, names: Iterable[str], bulk: Bulk) -> Result:
-        """`names` are the partitions that the batch wrote to, and `bulk` is how far it got."""
+    def committed(
+        self,
+        context: Context,
+        names: Iterable[str],
+        bulk: Bulk,
+        known: dict[str, Any] | None = None,
+    ) -> Result:
+        """`names` are the partitions that the batch wrote to, and `bulk` is how far it got.
+
+        The batches of a group share one `known`, in which each leaves the state for the next.
+        """
+        known = {} if known is None else known
         periods = {name: self._period(name) for name in names}
         keys = {
             name: self._key("partition", context, name) for name in periods if not periods[name]
         }
-        new = {name: key for name, key in keys.items() if not context.state.load(key)[0]}
+        new = {
+            n: key for n, key in keys.items() if not (key in known or context.state.load(key)[0])
+        }
+        known |= dict.fromkeys(keys.values(), True)
         partitions = self._partitions(context, [Completed(name, late=False) for name in new])
         saves: dict[str, Any] = dict.fromkeys(new.values(), True)
         if not self.period_of:
             return Result(partitions=partitions, saves=saves)
-        before = self._load(context)
+        before = known.get(progress := self._key("progress", context)) or self._load(context)
         advance = after_commit(
             before,
             {name: period.end for name, period in periods.items() if period},
@@ -64,6 +77,7 @@ class PartitionTracker:
             now=context.clock(),
             settled_until=context.settled_until(),
         )
+        known[progress] = advance.state
         timed = self._complete(context, advance, advance.state.open.keys() - before.open.keys())
         return replace(
             timed, partitions=[*partitions, *timed.partitions], saves={**saves, **timed.saves}

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from ruleweir.action.context import Context
+from ruleweir.action.batch import Batch
+from ruleweir.action.context import Context, Prepared, Result
 from ruleweir.language.templates import Template
 
 
@@ -36,6 +37,22 @@ class UpdatesRows(Protocol):
     @classmethod
     def updates_rows(cls, settings: Any) -> bool:
         """If true, `select` leaves out a field that is absent, and does not make it null."""
+
+
+class WorksInGroups(Protocol):
+    """A `TwoPhaseAction` that sets `works_in_groups` takes several waiting batches in one call.
+
+    After any error but an outage, the engine gives each batch a call of its own.
+    """
+
+    def prepare_group(self, calls: Sequence[tuple[Context, Batch]]) -> list[Prepared]:
+        """Do what `prepare` would do for each."""
+
+    def commit_group(self, calls: Sequence[tuple[Context, Any]]) -> list[Result]:
+        """Commit in order, and answer for as many of the first as needed nothing unusual.
+
+        The results are stored together, so no call finds an earlier one's `saves` in the state.
+        """
 
 
 class CallsFunction(Protocol):

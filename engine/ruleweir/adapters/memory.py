@@ -38,6 +38,9 @@ class _LosslessSession:
     async def confirm_acks(self) -> None:
         pass
 
+    async def linger(self, seconds: float, enough: int) -> None:
+        pass
+
     def hold(self) -> None:
         pass
 

@@ -1,8 +1,17 @@
 """The order in which one shard's runs of a rule go through their actions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ruleweir.model import Run
+
+GROUP_BATCHES, GROUP_MESSAGES = 64, 16_000
+"""A group of batches that share their calls ends with the one that reaches either limit."""
+GROUPS_AT_ONCE = 2
+
+
+def ahead_in_groups(messages: int) -> int:
+    """How many batches of this size keep the groups full, while one more group commits."""
+    return (GROUPS_AT_ONCE + 1) * min(GROUP_BATCHES, GROUP_MESSAGES // max(messages, 1))
 
 
 class RunOrder:
@@ -19,7 +28,9 @@ class RunOrder:
         """The started runs whose last attempt failed."""
         self._due: list[Run] = []
         """The runs that are stored as running, and wait for room to resume."""
-        self._waiting: list[Run] = []
+        self.carried: set[str] = set()
+        """The waiting runs that an admitted one is committing too. None of them is admitted."""
+        self._waiting: dict[str, Run] = {}
         self._admitted: set[str] = set()
         self._on_admit = on_admit
         self.configure(instances, by_key)
@@ -40,12 +51,28 @@ class RunOrder:
         runs = (*self.running(), *self.parked.values())
         return [(run.first, run.first + run.messages) for run in runs if run.messages]
 
-    def is_behind(self, run: Run) -> bool:
-        """Whether a batch of older messages has yet to finish the action that this run is at."""
+    def is_behind(self, run: Run, group: Collection[str] = ()) -> bool:
+        """Whether a batch of older messages has yet to finish the action that this run is at.
+
+        The runs in its own `group` do not count.
+        """
         return any(
             one.messages and one.first < run.first and _actions_done(one) <= _actions_done(run)
             for one in (*self.running(), *self.parked.values())
+            if one.id not in group
         )
+
+    def next_in_line(self) -> Iterator[str]:
+        """The runs that would be admitted next, in that order."""
+        return (run_id for run_id in self._waiting if run_id not in self.carried)
+
+    def put_down(self, run_ids: Iterable[str]) -> None:
+        """These are no longer carried. Those that have not finished keep their place in line."""
+        for run_id in run_ids:
+            self.carried.discard(run_id)
+            if run_id in self.started and self.started[run_id].finished_at is not None:
+                del self._waiting[run_id]
+        self._admit()
 
     def prepared_after(self, run: Run) -> tuple[object, ...]:
         """The data of the later batches whose work for the same action is prepared and stored."""
@@ -94,12 +121,12 @@ class RunOrder:
         self.started[run.id] = run
         if not run.messages:
             return self._on_admit(run.id)
-        self._waiting.append(run)
+        self._waiting[run.id] = run
         return self._admit()
 
     def let_next_in(self, run_id: str) -> None:
         self._admitted.discard(run_id)
-        self._waiting = [run for run in self._waiting if run.id != run_id]
+        self._waiting.pop(run_id, None)
         self._admit()
 
     def finish(self, run: Run) -> None:
@@ -120,11 +147,12 @@ class RunOrder:
 
     def _admit(self) -> None:
         if self._by_key:
-            self._waiting.sort(key=lambda run: run.first)
-        while self._waiting and len(self._admitted) < self._width():
-            if self._by_key and self._due and self._due[0].first < self._waiting[0].first:
+            self._waiting = dict(sorted(self._waiting.items(), key=lambda item: item[1].first))
+        while len(self._admitted) < self._width() and (run_id := next(self.next_in_line(), None)):
+            if self._by_key and self._due and self._due[0].first < self._waiting[run_id].first:
                 return
-            self._admitted.add(run_id := self._waiting.pop(0).id)
+            del self._waiting[run_id]
+            self._admitted.add(run_id)
             self._on_admit(run_id)
 
 

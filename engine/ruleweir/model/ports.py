@@ -83,6 +83,9 @@ class Session(Protocol):
     def unsubscribe(self) -> None:
         """Ask for no more. What is on its way still comes from `receive`."""
 
+    async def linger(self, seconds: float, enough: int) -> None:
+        """Let deliveries gather for that long, or until there are enough or no more fit."""
+
     def hold(self) -> None:
         """Keep the connection alive while `receive` is not called."""
 
@@ -145,6 +148,9 @@ class Spool(Protocol):
         self, group: Group, letter_ids: Sequence[int], now: int, filtered: int = 0
     ) -> None:
         """Make dead letters pending once more, less those that a recent call has taken."""
+
+    def recent_arrivals(self, first: int) -> list[Arrival]:
+        """Like `arrivals`, with no sizes. It never blocks, and is empty unless it knows them."""
 
     def arrivals(self, first: int, *, sized: bool) -> list[Arrival]:
         """When the next messages came, from number `first`."""

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
@@ -11,7 +13,7 @@ from ruleweir.errors import NeedsAttention
 from ruleweir.model import Chunk
 from ruleweir.records.encodings import LARGEST_BODY, is_plain, plain_envelope, rewritten
 from ruleweir.records.json import documents
-from ruleweir.records.json.conversion import Conversion
+from ruleweir.records.json.conversion import Conversion, read_if_clean
 from ruleweir.records.json.layout import Layout
 from ruleweir.records.messages import JSON_TYPE, PROTOBUF_TYPE, RecordReader
 from ruleweir.records.mixed_formats import json_positions, mixed_rows
@@ -62,6 +64,14 @@ class MessageRows(NamedTuple):
 
     def arrived_ms(self) -> list[int]:
         return list(map(self.chunk.arrived_ms.__getitem__, self.origins))
+
+
+@dataclass(slots=True, kw_only=True)
+class _Converted(Chunk):
+    """A chunk whose bodies each gave one row, and needed nothing that this layout lacks."""
+
+    layout: Layout
+    table: pa.Table
 
 
 class Decoder:
@@ -118,6 +128,11 @@ class Decoding:
                     begun = self.layout.schema
                     yield MessageRows(table, chunk, range(len(chunk)))
                 continue
+            if isinstance(chunk, _Converted) and chunk.layout is self.layout and begun is None:
+                begun, table = self.layout.schema, chunk.table
+                table = _with_metadata(table, settings.metadata, chunk)
+                yield MessageRows(table, chunk, range(len(chunk)))
+                continue
             as_json = json_positions(chunk, settings.message_format) if protobuf else []
             json = self._infer([chunk.bodies[at] for at in as_json] if protobuf else chunk.bodies)
             if grew := grew or (begun is not None and begun != self.layout.schema):
@@ -136,6 +151,26 @@ class Decoding:
                 self.rejected[chunk.numbers[at]] = reasons.setdefault(why, why + advice)
         if grew:
             raise SchemaGrew
+
+    def converted_together(self, chunks: Sequence[Chunk]) -> Sequence[Chunk]:
+        """The same chunks for `rows`, which has less to do for them if all their bodies fit.
+
+        Nothing is inferred here, so a batch's rows do not depend on its company.
+        """
+        decoder, bodies = self._decoder, list(chain.from_iterable(one.bodies for one in chunks))
+        is_json = not self._protobuf and decoder.settings.message_format != "JSONL"
+        if not (is_json and decoder.expects_clean and all(map(is_plain, chunks))):
+            return chunks
+        if (whole := read_if_clean(bodies, self.layout)) is None:
+            return chunks
+        return [
+            _Converted(
+                *(one.numbers, one.bodies, one.envelopes, one.arrived_ms, one.known_plain),
+                layout=self.layout,
+                table=whole.slice(start, len(one)),
+            )
+            for one, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False)
+        ]
 
     def _typed(self, chunk: RowChunk) -> pa.Table:
         settings, rescued = self._decoder.settings, RescuedCounts()

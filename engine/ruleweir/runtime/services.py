@@ -11,16 +11,19 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ruleweir.core.lineage import Lineage
+from ruleweir.core.pace import Pace
 from ruleweir.log.notices import NoticeBoard
 from ruleweir.model import Change, Event, RunIds, Worker
 from ruleweir.model.ports import Broker, Clock, Store
 from ruleweir.replies import TransformSample
 from ruleweir.runtime.ingest.binding_watch import BindingWatch
+from ruleweir.runtime.prepare_groups import PrepareGroups
 from ruleweir.runtime.thread_limit import ThreadLimit
 
 T = TypeVar("T")
+_CORES = os.cpu_count() or 1
 # More than one rule asks for, so that only a crowd of rules has to wait.
-_AT_ONCE = max(20, 2 * (os.cpu_count() or 1))
+_AT_ONCE = max(20, 2 * _CORES)
 
 
 async def pause(event: asyncio.Event, seconds: float | None) -> None:
@@ -54,6 +57,7 @@ class Services:
     crashed: asyncio.Event = field(default_factory=asyncio.Event)
     crash: BaseException | None = None
     lineage: Lineage = field(default_factory=Lineage)
+    pace: Pace = field(default_factory=Pace)
     _new_runs: Counter[str] = field(default_factory=Counter)
     dead_letter_changes: Counter[str] = field(default_factory=Counter)
     """By rule, how many of this process's commits have added or removed dead letters."""
@@ -63,6 +67,7 @@ class Services:
         self._ids = RunIds(self.store.newest_run_id())
         self.notices = NoticeBoard(self.store, self.clock)
         self.binding_watch = BindingWatch(self.broker, self.spawn)
+        self.groups = PrepareGroups(self.in_worker, self.spawn, ThreadLimit(_CORES + 1))
 
     def commit(self, change: Change) -> asyncio.Future[None]:
         """A change that the store refuses stops the engine, whether or not anyone waits for it."""

@@ -9,6 +9,7 @@ import pytest
 
 from ruleweir.action import NeedsAttention
 from ruleweir.model import to_millis
+from ruleweir_actions.storage import local
 from ruleweir_actions.storage.local import LocalFiles
 from tests.support.actions import Bodies, MemoryState, context
 from tests.support.datasets import Writer
@@ -48,8 +49,9 @@ def crash_at(monkeypatch, fatal, state):
 
         monkeypatch.setattr(owner, name, watched)
 
-    for name in ("rename", "replace", "touch", "delete"):
+    for name in ("replace", "touch", "delete"):
         watch(LocalFiles, name)
+    watch(local, "_rename_without_replacing")
     watch(state, "save")
 
 

@@ -62,8 +62,8 @@ def test_a_draft_whose_source_fails_midway_is_not_left_behind(build, target):
 
     action = build(target)
     for _ in range(8):
-        with pytest.raises(LookupError):
-            action.write_draft(context(), pieces())
+        with pytest.raises(LookupError), action.draft_writer() as writer:
+            writer.write(context(), pieces())
     action.run(context(), Bodies(numbered(0, 1)))
     assert len(target.names()) == 1
 
@@ -149,7 +149,7 @@ def test_a_frozen_server_runs_out_the_time_limit_and_then_recovers(build, hdfs, 
 
 def test_a_local_call_has_a_time_limit_too(build, out, monkeypatch):
     run = context()
-    monkeypatch.setattr(local, "_append", lambda *_: run.cancelled.wait())
+    monkeypatch.setattr(local, "_write", lambda *_: run.cancelled.wait())
     with pytest.raises(Unavailable, match="no answer"):
         build(out, ioTimeout="50ms").run(run, Bodies(numbered(0, 1)))
     run.cancelled.set()

@@ -19,6 +19,7 @@ from ruleweir_actions.parquet.stored_files import new_mark
 _ROW_GROUP_BYTES = 32 * 2**20
 _PIECE_BYTES = 4 * 2**20
 _BUFFER_BYTES = 64 * 1024
+_SMALL_BYTES = 2 * 2**20
 _LONG_VALUE = 1000
 _SAMPLE_ROWS = 1000
 _SAMPLE_EVERY = 50
@@ -47,6 +48,7 @@ class _Sample(NamedTuple):
 
     schema: pa.Schema
     rows: int
+    row_bytes: int
     columns: int
     repetitive: list[str]
     statistics: list[str] | bool
@@ -57,6 +59,7 @@ class _File:
 
     def __init__(self, settings: ParquetSettings, sample: _Sample, rows: int, size: int) -> None:
         codec, level = settings.compression_codec, settings.compression_level
+        size = min(size, rows * sample.row_bytes) if size < _SMALL_BYTES else size
         own_gzip = codec == "GZIP" and size >= _OWN_GZIP_FROM * sample.columns
         self._pages = GzipPages(level) if own_gzip else None
         if own_gzip or codec == "UNCOMPRESSED":
@@ -174,6 +177,7 @@ class Encoder:
             sample = self._sample = _Sample(
                 first.schema,
                 rows,
+                head.nbytes // rows,
                 len(columns),
                 [one.path for one in columns if one.repeats],
                 len(short) == len(columns) or short,
@@ -186,10 +190,11 @@ def _gather(tables: Iterator[pa.Table]) -> tuple[pa.Table | None, int]:
     taken, size = [], 0
     for table in filter(len, tables):
         taken.append(table)
-        size += table.nbytes
+        # A slice counts its whole parent's buffers here, but the exact size takes long to find.
+        size += rough if (rough := table.get_total_buffer_size()) < _SMALL_BYTES else table.nbytes
         if size >= _ROW_GROUP_BYTES:
             break
-    return pa.concat_tables(taken) if taken else None, size
+    return pa.concat_tables(taken) if taken[1:] else next(iter(taken), None), size
 
 
 def _columns(path: str, values: pa.ChunkedArray) -> Iterator[_Column]:

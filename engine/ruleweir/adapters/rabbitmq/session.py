@@ -209,6 +209,17 @@ class RabbitSession:
             await self._wait_unless_silent()
         raise self._failure()
 
+    async def linger(self, seconds: float, enough: int) -> None:
+        wire = self.wire
+        wire.release()
+        with suppress(TimeoutError), wire.unhurried(seconds):
+            async with asyncio.timeout(seconds):
+                while wire.waiting < enough and not (wire.is_full or wire.failure):
+                    if self._cancelling and self._cancelling.done():
+                        return
+                    wire.changed.clear()
+                    await wire.changed.wait()
+
     def check(self) -> None:
         if self.wire.failure or self.underlay.is_closed or self._channels_opened > _MOST_CHANNELS:
             raise self._failure()

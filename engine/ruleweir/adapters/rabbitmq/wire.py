@@ -1,9 +1,9 @@
 """The socket beneath aiormq, where deliveries are taken out before it decodes them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
-from weakref import WeakSet
 
 import aiormq
 from yarl import URL
@@ -16,8 +16,8 @@ _HEARTBEAT = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 _MOST_BUFFERED = 12 * 2**20
 # While a spool cannot be written. The broker drops a connection that is not read for long.
 _MOST_KEPT = 256 * 2**20
-_holding: WeakSet["Wire"] = WeakSet()
-"""Those that share that much at the moment."""
+_holding: dict["Wire", int] = {}
+"""Those that share that much at the moment, and the bytes that each holds."""
 # In a flood, letting the socket fill for a moment saves both ends most of their wake-ups.
 _FLOOD, _GOOD_READ, _BREATH_SECONDS = 20, 128 * 1024, 0.003
 
@@ -37,6 +37,7 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
         self._socket: asyncio.Transport | None = None
         self._buffered = self._taken = 0
         self._most = _MOST_BUFFERED
+        self._least_waiting, self._breath = _FLOOD, _BREATH_SECONDS
         self._clock = asyncio.get_running_loop().time
         self.heard_at = self._vouched_at = self._clock()
 
@@ -65,7 +66,19 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
         if self._taken:
             self._taken, self.heard_at = 0, self._clock()
             if not self._buffered:
-                _holding.discard(self)
+                _holding.pop(self, None)
+            elif self in _holding:
+                _holding[self] = self._buffered
+            self._resume()
+
+    @contextmanager
+    def unhurried(self, seconds: float) -> Iterator[None]:
+        """Nobody will take anything for that long, so a few reads are enough."""
+        self._least_waiting, self._breath = 0, max(seconds / 3, _BREATH_SECONDS)
+        try:
+            yield
+        finally:
+            self._least_waiting, self._breath = _FLOOD, _BREATH_SECONDS
             self._resume()
 
     def read_ahead(self) -> None:
@@ -96,12 +109,13 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
         if self.waiting:
             self.changed.set()
             self._buffered += len(data)
-            _holding.add(self)
-            is_full = self._is_full
-            if self._socket and (is_full or (self.waiting > _FLOOD and len(data) < _GOOD_READ)):
+            _holding[self] = self._buffered + self._taken
+            is_full = self.is_full
+            is_early = self.waiting > self._least_waiting and len(data) < _GOOD_READ
+            if self._socket and (is_full or is_early):
                 self._socket.pause_reading()
                 if not is_full:
-                    asyncio.get_running_loop().call_later(_BREATH_SECONDS, self._resume)
+                    asyncio.get_running_loop().call_later(self._breath, self._resume)
         others = b"".join(frame for frame in frames if not self._is_taken(frame))
         if not others and (self.waiting or frames) and self.heard_at - self._vouched_at > 1:
             # A busy broker sends no heartbeats, and aiormq sees none of what we take.
@@ -110,11 +124,13 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
             super().data_received(others)
 
     @property
-    def _is_full(self) -> bool:
-        return (self._buffered + self._taken) * len(_holding) > self._most
+    def is_full(self) -> bool:
+        """All the connections hold too much, and this one more than its share."""
+        is_greedy = (self._buffered + self._taken) * len(_holding) > self._most
+        return is_greedy and sum(_holding.values()) > self._most
 
     def _resume(self) -> None:
-        if self._socket and not self._socket.is_closing() and not self._is_full:
+        if self._socket and not self._socket.is_closing() and not self.is_full:
             self._socket.resume_reading()
 
     def _is_taken(self, frame: bytes) -> bool:
@@ -127,4 +143,5 @@ class Wire(asyncio.StreamReaderProtocol, aiormq.TransportFactory):
 
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
+        _holding.pop(self, None)
         self.fail(f"the connection was lost{f': {error}' if error else ''}")

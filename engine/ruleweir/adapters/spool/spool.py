@@ -26,7 +26,7 @@ SEGMENT_BYTES = 16 * 2**20
 _RECORD_MESSAGES = 250
 _RECORD_BYTES = 2**20
 _CHUNK_BYTES = 4 * 2**20
-_MOST_ARRIVALS = 2000
+_MOST_ARRIVALS, _RECENT = 2000, 16
 _IDENTIFIED_AT_ONCE = 20_000
 # Left for the store, which must still record the runs that free the spool.
 _DISK_RESERVE = 32 * 2**20
@@ -63,6 +63,9 @@ class DiskSpool:
         self._fingerprints = Fingerprints(directory)
         self._unwritten = 0
         """The size of the last write, if it failed."""
+        self._recent: tuple[tuple[int, int, int], ...] = ()
+        """For each of the latest writes, its range of numbers and its time."""
+        self._half_read: tuple[Head, Payload] | None = None
         disk.make_directory(directory)
         self._segments = Segment.all_in(directory) or [Segment.create(directory, SpoolTotals())]
         self.totals = self._segments[-1].totals()
@@ -156,6 +159,12 @@ class DiskSpool:
         finally:
             self._full = self._measure_disk()
 
+    def recent_arrivals(self, first: int) -> list[Arrival]:
+        recent = self._recent
+        if not recent or first < recent[0][0]:
+            return []
+        return [Arrival(end - max(start, first), at) for start, end, at in recent if end > first]
+
     def arrivals(self, first: int, *, sized: bool) -> list[Arrival]:
         found: list[Arrival] = []
         end, at = self.totals.spooled, 0
@@ -174,9 +183,7 @@ class DiskSpool:
 
     def read(self, first: int, end: int) -> Iterator[Chunk]:
         chunk, weight, expected = Chunk(), 0, first
-        for descriptor, head in self._heads(first, end):
-            if (payload := records.payload(descriptor, head)) is None:
-                continue
+        for head, payload in self._records(first, end):
             start, stop = max(expected, head.first), min(end, head.first + head.messages)
             if start >= stop:
                 continue
@@ -192,6 +199,21 @@ class DiskSpool:
         self._keep_damaged(expected, end)
         if chunk:
             yield chunk
+
+    def _records(self, first: int, end: int) -> Iterator[tuple[Head, Payload]]:
+        """The whole records that hold these messages. Small batches read a shared one only once."""
+        if (kept := self._half_read) and 0 <= first - kept[0].first < kept[0].messages:
+            first, self._half_read = kept[0].first + kept[0].messages, None
+            self._keep_unless_finished(kept, end)
+            yield kept
+        for descriptor, head in self._heads(first, end):
+            if payload := records.payload(descriptor, head):
+                self._keep_unless_finished((head, payload), end)
+                yield head, payload
+
+    def _keep_unless_finished(self, record: tuple[Head, Payload], end: int) -> None:
+        if end < record[0].first + record[0].messages:
+            self._half_read = record
 
     def identified(self, first: int, end: int) -> Iterator[Identified]:
         found = Identified([], [], [])
@@ -225,6 +247,7 @@ class DiskSpool:
                 self._roll()
             freed = [old for old, new in pairwise(self._segments) if is_free(old.first, new.first)]
             self._segments = [segment for segment in self._segments if segment not in freed]
+        self._half_read = None if idle else self._half_read
         for segment in freed:
             segment.path.unlink(missing_ok=True)
         self._full = self._measure_disk()
@@ -266,7 +289,9 @@ class DiskSpool:
             segment.note(first, at)
         self._identities.remember(group.identities)
         segment.size = offset
-        self.totals = totals  # Last: readers in other threads trust everything below it.
+        before, self.totals = self.totals, totals  # Readers in other threads trust all below it.
+        if group.bodies:
+            self._recent = (*self._recent[1 - _RECENT :], (before.spooled, totals.spooled, now))
 
     def _segment_with_room(self) -> Segment:
         if self._segments[-1].size >= self._segment_bytes:

@@ -3,7 +3,6 @@
 import asyncio
 import queue
 import threading
-import time
 from contextlib import suppress
 
 from ruleweir import log
@@ -15,7 +14,6 @@ from ruleweir.core.retries import backoff
 from ruleweir.errors import Unavailable
 from ruleweir.model import Change
 
-_LARGE_BATCH, _LINGER_SECONDS = 200, 0.006
 _LOOK_FOR_ROOM_SECONDS = 1
 _RENEW = "UPDATE workers SET written = ?, seen_at = ? WHERE id = ? AND written < ?"
 _Waiting = tuple[Change, asyncio.Future[None]]
@@ -28,8 +26,8 @@ class Journal:
         self._database = database
         self._node = node
         self._written = 0
-        self._large_at = 0.0
-        self._queue: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
+        self._gathered: list[_Waiting] = []
+        self._queue: queue.SimpleQueue[list[_Waiting] | None] = queue.SimpleQueue()
         self._closing = threading.Event()
         self._failure: Exception | None = None
         self._waiting_room = WaitingRoom[asyncio.Future[None]](database.room)
@@ -37,26 +35,32 @@ class Journal:
         self._thread.start()
 
     def commit(self, change: Change) -> asyncio.Future[None]:
-        written = asyncio.get_running_loop().create_future()
-        self._queue.put((change, written))
+        """The changes of one turn of the event loop reach the writer together."""
+        loop = asyncio.get_running_loop()
+        if not self._gathered:
+            loop.call_soon(self._hand_over)
+        self._gathered.append((change, written := loop.create_future()))
         return written
+
+    def _hand_over(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        self._queue.put(gathered)
 
     def close(self) -> None:
         self._closing.set()
+        self._hand_over()
         self._queue.put(None)
         self._thread.join(timeout=2)
 
     def _serve(self) -> None:
         while True:
-            taken: list[_Waiting | None] = []
+            taken: list[list[_Waiting] | None] = []
             with suppress(queue.Empty):
                 timeout = None if self._waiting_room.is_empty else _LOOK_FOR_ROOM_SECONDS
                 taken.append(self._queue.get(timeout=timeout))
-            if taken and (seconds := self._linger_seconds(taken[0])):
-                time.sleep(seconds)
             while not self._queue.empty():
                 taken.append(self._queue.get())
-            waiting = [item for item in taken if item]
+            waiting = [item for some in taken for item in some or ()]
             if not self._failure:
                 # If the letters cannot be read, the write meets the same fault and deals with it.
                 with suppress(Exception):
@@ -71,18 +75,6 @@ class Journal:
                     loop.call_soon_threadsafe(_settle, waiting, self._failure)
             if None in taken:
                 return
-
-    def _linger_seconds(self, first: _Waiting | None) -> float:
-        """Return how long to wait for more changes to share the next transaction.
-
-        A transaction costs as much CPU as a few hundred messages, so waiting pays only while
-        batches of that size follow each other closely.
-        """
-        now, change = time.monotonic(), first[0] if first else Change()
-        if any(run.messages >= _LARGE_BATCH for run in (*change.new_runs, *change.runs)):
-            self._large_at, before = now, self._large_at
-            return _LINGER_SECONDS if now - before < 10 * _LINGER_SECONDS else 0
-        return 0
 
     def _write(self, group: list[Change]) -> Exception | None:
         database, failures = self._database, 0

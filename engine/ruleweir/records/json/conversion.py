@@ -34,6 +34,13 @@ _members = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _Document = bytes | dict[str, Any]
 
 
+def read_if_clean(bodies: list[bytes], layout: Layout) -> pa.Table | None:
+    """One row for each body, or None if any of them needs a `Conversion`."""
+    if not layout.senders.fields or max(map(len, bodies), default=0) > MOST_OBJECTS:
+        return None
+    return None if layout.rounded(bodies) else layout.read_unchecked(bodies)
+
+
 class Conversion:
     """JSON bodies on their way to rows. The constructor infers `layout`, and `rows` converts."""
 
@@ -105,11 +112,8 @@ class Conversion:
         return self._whole is not None
 
     def _rounded(self) -> list[int]:
-        """The bodies with digits that a double column would lose, which Arrow would not tell."""
-        if self._long_numbers is None and any(
-            column.kind == "double" for _, column in self.layout.senders.walk()
-        ):
-            self._long_numbers = documents.rounded(self._bodies)
+        if self._long_numbers is None and self.layout.has_doubles:
+            self._long_numbers = self.layout.rounded(self._bodies)
         return self._long_numbers or []
 
     def _infer(self, parsed: dict[int, list[dict[str, Any]]]) -> None:

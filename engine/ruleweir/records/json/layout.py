@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from ruleweir.records.json import documents
 from ruleweir.records.schema import arrays
 from ruleweir.records.schema.cells import Cells
 from ruleweir.records.schema.columns import EXACT, OWN_NAMES, RESCUED, Column, Schema
@@ -48,6 +49,7 @@ class Layout:
         self._sent = pa.schema(arrays.arrow_type(self.senders, _sent_type))
         self._options = pyarrow.json.ParseOptions(self._sent, unexpected_field_behavior="error")
         self._has_maps = any(column.key for _, column in self.senders.walk())
+        self.has_doubles = any(column.kind == "double" for _, column in self.senders.walk())
         sent_at = {name: at for at, name in enumerate(self.senders.fields)}
         written = self.senders.written()
         self._sources = [
@@ -59,6 +61,10 @@ class Layout:
     def check(self) -> Callable[[bytes], object]:
         """Raises ValueError unless the bytes are one JSON object that looks as if it fits."""
         return msgspec.json.Decoder(_python_type(self.senders)).decode
+
+    def rounded(self, bodies: list[bytes]) -> list[int]:
+        """The bodies with digits that a double column would lose, which Arrow would not tell."""
+        return documents.rounded(bodies) if self.has_doubles else []
 
     def read_unchecked(self, bodies: list[bytes]) -> pa.Table | None:
         """One row for each body, or None if any of them needs a closer look."""
@@ -73,21 +79,21 @@ class Layout:
                 return self._finish(table)
         return None
 
-    def read_checked(self, documents: list[bytes]) -> pa.Table | None:
+    def read_checked(self, objects: list[bytes]) -> pa.Table | None:
         """Rows for objects that passed `check`. None if one is odd after all, as 30 February is."""
         with suppress(ValueError, pa.ArrowTypeError):
             try:
-                table = self._read(documents)
+                table = self._read(objects)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 # Arrow's reader refuses maps, a repeated key, and an object of over a megabyte.
-                rows = msgspec.to_builtins([*map(self.check, documents)], builtin_types=(Decimal,))
+                rows = msgspec.to_builtins([*map(self.check, objects)], builtin_types=(Decimal,))
                 table = pa.Table.from_pylist(rows, self._sent)
-            if len(table) == len(documents):
+            if len(table) == len(objects):
                 return self._finish(table)
         return None
 
-    def _read(self, documents: list[bytes]) -> pa.Table:
-        data = b"\n".join(documents)
+    def _read(self, objects: list[bytes]) -> pa.Table:
+        data = b"\n".join(objects)
         one_block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
         # `read_json` would start a thread to read ahead, even with `use_threads` off.
         return pyarrow.json.open_json(pa.BufferReader(data), one_block, self._options).read_all()

@@ -39,6 +39,8 @@ class Sorter:
         """The fields of `partitionBy` that the schema lacks, which suggests a typing error."""
         self.unplaced: Counter[str] = Counter()
         """How many rows went to the default partition, by the field that sent them there."""
+        self.size = 0
+        """The bytes of all the rows."""
         self._parts = parts
         self._scratch = scratch
         self._declared = declared
@@ -65,7 +67,8 @@ class Sorter:
         table = table.drop_columns([name for name in in_path if name in table.column_names])
         self._held.append((table, keys))
         self._rows += len(table)
-        self._held_bytes += table.get_total_buffer_size()
+        self._held_bytes += (size := table.get_total_buffer_size())
+        self.size += size
         if self._held_bytes >= _HELD_BYTES:
             self._sort_held(spill=True)
 

@@ -19,6 +19,7 @@ from ruleweir.runtime.services import Services, pause
 
 _RELEASE_EVERY = 0.25
 _IDLE_AFTER = 2.0
+_FURTHEST_AHEAD_MS = 1000
 
 
 class Batcher:
@@ -135,9 +136,13 @@ class Batcher:
                 window.flush(self._flushes[-1][0], "flush")
             if closed := window.next_closed(services.clock(), spooled):
                 self._seal(closed)
+                if self._last_time > services.clock() + _FURTHEST_AHEAD_MS:
+                    await asyncio.sleep(0.001)  # Each takes a millisecond, which must also pass.
             elif window.seen < spooled:
-                read = partial(spool.arrivals, window.seen, sized=bool(window.policy.max_bytes))
-                window.add(await services.in_worker(read))
+                sized = bool(window.policy.max_bytes)
+                known = [] if sized else spool.recent_arrivals(window.seen)
+                read = partial(spool.arrivals, window.seen, sized=sized)
+                window.add(known or await services.in_worker(read))
             elif self._shard.unbatched and self._is_crowded():
                 window.flush(spooled, "spool")
             else:
@@ -192,7 +197,8 @@ class Batcher:
                 idle=idle,
             )
             try:
-                await self._services.in_worker(release)
+                if idle or self._spool.size_from(self._shard.window.first) < self._spool.size:
+                    await self._services.in_worker(release)
             except OSError as error:
                 self._health.report("spool", f"the spool cannot be freed: {describe(error)}")
             await asyncio.sleep(_RELEASE_EVERY)

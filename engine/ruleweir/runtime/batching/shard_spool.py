@@ -34,6 +34,7 @@ class ShardSpool:
     async def open(self, opener: SpoolOpener, policy: WindowPolicy) -> None:
         key = self._current.rule.key
         self.spool = await self._services.in_worker(opener, key, self.id.shard, self.window.first)
+        self.replays.begin(self.spool)
         self.set_policy(policy)
 
     @property

@@ -13,6 +13,7 @@ from ruleweir import log
 from ruleweir.errors import RuleweirError
 from ruleweir.model import Group, Topology
 from ruleweir.model.ports import Session
+from ruleweir.rules.windows import Periodic
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.ingest.admission import Admission
 from ruleweir.runtime.ingest.bindings import Bindings
@@ -29,8 +30,7 @@ _HOLD_SECONDS = 0.5
 # By then a queue has also recorded the acknowledgements that its channel has passed on.
 _CONFIRM_AFTER = 1
 _QUIET_SECONDS = 1
-# Under load, a short wait makes groups large, and each costs an fsync and an ack.
-_BUSY_GROUP, _FULL_GROUP, _LINGER = 20, 2000, 0.004
+_FULL_GROUP = 2000
 
 
 @dataclass(frozen=True)
@@ -179,8 +179,11 @@ class Intake:
         await self._pressure.refresh()
         if self._pressure.excess(1):
             return False
-        if _BUSY_GROUP <= self._group_size < min(_FULL_GROUP, self._prefetch.count // 2):
-            await asyncio.sleep(_LINGER)
+        if self._group_size < (enough := min(_FULL_GROUP, self._prefetch.count // 2)):
+            schedule = self._admission.current.rule.schedule
+            window = schedule.window_policy() if isinstance(schedule, Periodic) else None
+            if seconds := self._services.pace.linger(self._group_size, window, time.monotonic()):
+                await session.linger(seconds, enough)
         return True
 
     async def _hold(self, session: Session, outage: Exception) -> None:

@@ -43,8 +43,12 @@ class Replays:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._end: float | None = None
-        """No spooled message from this number on is a replayed one. None until it is needed."""
+        self._end: float = math.inf
+        """No spooled message from this number on is a replayed one."""
+
+    def begin(self, spool: Spool) -> None:
+        """Call this as the spool is opened. Only what it holds by then has to be searched."""
+        self._end = spool.totals.spooled
 
     async def replay(
         self, admission: Admission, command: Command, on_page: Callable[[], None]
@@ -77,13 +81,11 @@ class Replays:
     async def numbers_in(self, spool: Spool | None, run: Run) -> Mapping[bytes, Sequence[int]]:
         """The numbers of a run's replayed messages, by their notes.
 
-        A batch is searched only if it may hold some: if it was spooled before this process's first
-        run of the rule, or before the end of a replay.
+        A batch is searched only if it may hold some: if it was spooled before this process opened
+        the spool, or before the end of a replay.
         """
         if not (run.messages and spool):
             return {}
-        if self._end is None:
-            self._end = spool.totals.spooled
         end = int(min(run.first + run.messages, self._end))
 
         def search() -> Mapping[bytes, Sequence[int]]:

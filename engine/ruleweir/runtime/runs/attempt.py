@@ -6,11 +6,13 @@ from collections.abc import Awaitable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import msgspec
 
 from ruleweir.action import Action, Batch, Context, Prepared, Result, TwoPhaseAction
+from ruleweir.action.protocols import WorksInGroups
+from ruleweir.core.run_order import GROUP_MESSAGES
 from ruleweir.errors import NeedsAttention, describe
 from ruleweir.language.fields import format_duration
 from ruleweir.language.secrets import mask
@@ -35,7 +37,9 @@ async def attempt(
     limit, seconds = None, timeout_ms / 1000 if timeout_ms else None
     prepares = not prepared and isinstance(action, TwoPhaseAction)
     try:
-        if prepares or seconds:
+        if prepares and not (seconds or context.repeated) and is_for_a_group(action, len(batch)):
+            answer: object = await services.groups.prepare(action, context, batch)
+        elif prepares or seconds:
             async with (
                 services.preparing.slot() if prepares else _NO_LIMIT,
                 asyncio.timeout(seconds) if seconds else _NO_LIMIT as limit,
@@ -62,6 +66,12 @@ async def attempt(
     return answer
 
 
+def is_for_a_group(action: object, messages: int) -> TypeGuard[WorksInGroups]:
+    """A large batch gains nothing from company, and more from a thread of its own."""
+    is_able = isinstance(action, TwoPhaseAction) and action.works_in_groups
+    return is_able and 0 < messages <= GROUP_MESSAGES // 2
+
+
 def _is_being_cancelled() -> bool:
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0
@@ -83,14 +93,14 @@ async def _call(
     return await services.in_worker(action.run, context, batch)
 
 
-def checked(answer: Result | Prepared, batch: SpooledBatch) -> Result | Prepared:
+def checked(answer: Result | Prepared, batch: SpooledBatch | None) -> Result | Prepared:
     """Whatever an action returns, the store gets only what it can hold."""
-    damaged = batch.damaged()
+    damaged = batch.damaged() if batch is not None else {}
     text = shorten(mask(str(answer.text))) if isinstance(answer, Result) else ""
     if not damaged and answer == (plain := Result(text)):
         return plain
     rejected = {**answer.rejected, **damaged}
-    if not all(type(number) is int and batch.holds(number) for number in rejected):
+    if not all(type(n) is int and batch is not None and batch.holds(n) for n in rejected):
         raise NeedsAttention("it rejected a message that is not in its batch. Use Message.number.")
     data = answer.data
     if data is not None:

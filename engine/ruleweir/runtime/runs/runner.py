@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ruleweir import log
 from ruleweir.action import TwoPhaseAction
 from ruleweir.core.retries import can_be_retried
-from ruleweir.core.run_order import RunOrder
+from ruleweir.core.run_order import RunOrder, ahead_in_groups
 from ruleweir.model import Change, Run, RunStatus
 from ruleweir.rules.windows import Immediate
 from ruleweir.runtime.batching.shard_spool import ShardSpool
@@ -41,10 +41,11 @@ class Runner:
         self._actions, self._on_end = actions, on_end
         self.failover = failover = Failover(services, current, actions)
         transitions = Transitions(services, current, shard, actions.announcer)
-        self._new_execution = partial(
-            Execution, services, current, health, shard, actions, failover, transitions, order
-        )
         self._executions: dict[str, Execution] = {}
+        parts = (services, current, health, shard, actions, failover, transitions, order)
+        self._new_execution = partial(Execution, *parts, self._executions)
+        self._batch_size = self._successes = 0
+        """The size of the latest batch, and how many runs have completed since one failed."""
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._active = self._stopping = False
 
@@ -66,6 +67,7 @@ class Runner:
     def launch(self, run: Run, recorded: Awaitable[None] | None) -> None:
         """Carry out a run once `recorded` has stored it. With None, resume a stored run."""
         self._executions[run.id] = execution = self._new_execution(run, resumed=recorded is None)
+        self._batch_size = run.messages
         self.order.start(run)
         self._tasks[run.id] = self._services.spawn(self._carry_out(execution, recorded))
 
@@ -145,8 +147,12 @@ class Runner:
         rule = self._current.rule
         first = self._actions.peek(rule.actions[0])
         # Under `immediate`, what comes during a run joins the next one.
-        is_eager = not isinstance(rule.schedule, Immediate)
-        return first.ahead if is_eager and isinstance(first, TwoPhaseAction) else 0
+        if isinstance(rule.schedule, Immediate) or not isinstance(first, TwoPhaseAction):
+            return 0
+        if not first.works_in_groups or rule.transform or rule.actions[0].transform:
+            return first.ahead
+        # It grows with each success, so that a rule which cannot write starts few runs.
+        return max(first.ahead, min(2 * self._successes, ahead_in_groups(self._batch_size)))
 
     def _resume(self) -> None:
         while not self._stopping and (run := self.order.next_to_resume(self._ahead())):
@@ -162,6 +168,8 @@ class Runner:
             log.warning(
                 "run.parked", rule=self._current.rule.name, run=run.id, messages=run.pending
             )
+        is_clean = run.status is RunStatus.COMPLETED and not run.failed_attempts
+        self._successes = self._successes + 1 if is_clean else 0
         self.order.finish(run)
         self._resume()
         self._on_end()
