@@ -22,6 +22,10 @@ class Case:
     transform: str = ""
     table: str = ""
     """A table format, in place of plain Parquet files."""
+    sink: str = ""
+    """A target in `sinks.py`, in place of files."""
+    sync_ms: int = 0
+    round_trip_ms: int = 0
     live: bool = False
     hdfs: bool = False
     rules: int = 1
@@ -53,6 +57,11 @@ CASES = {
     "iceberg": Case(300_000, table="iceberg", peers=("pika",)),
     "iceberg-50000": Case(300_000, window=50_000, table="iceberg", peers=("pika",)),
     "drift": Case(240_000, drift=0.01),
+    "slow-disk": Case(600_000, sync_ms=3),
+    "far-broker": Case(600_000, round_trip_ms=10),
+    "publish": Case(120_000, sink="publish", peers=("pika",)),
+    "http": Case(600_000, sink="http", peers=("pika",)),
+    "sql": Case(240_000, sink="sql", peers=("pika",)),
     "live": Case(live=True),
     "hdfs": Case(40_000, hdfs=True),
     "hdfs-50000": Case(300_000, window=50_000, hdfs=True, peers=("pika",)),

@@ -18,8 +18,8 @@ from tests.support.waiting import until
 HERE = Path(__file__).parent
 
 
-def start_script(name, **options):
-    command = [sys.executable, HERE / name]
+def start_script(name, prefix=(), **options):
+    command = [*prefix, sys.executable, HERE / name]
     for key, value in options.items():
         command += [
             f"--{key.replace('_', '-')}",
@@ -53,12 +53,15 @@ def until_idle(pid):
     until(lambda: process.cpu_percent(0.25) < 15, 120, 0)
 
 
-def drain_with_ruleweir(rabbit, directory, rules, count, *, options=(), before=None, during=None):
+def drain_with_ruleweir(
+    rabbit, directory, rules, count, *, options=(), before=None, during=None, prefix=(), url=None
+):
     """As with the scripts, imports are over before the clock starts, and connecting is not.
 
     `count` is how many messages reach a run. `before` and `during` are given the engine.
     """
-    with closing(EngineProcess(directory, rabbit.url)) as engine:
+    with closing(EngineProcess(directory, url or rabbit.url)) as engine:
+        engine.command[:0] = prefix
         engine.options += options
         engine.put([one | {"Status": "Stopped"} for one in rules], "bench.json")
         pid = engine.start().process.pid

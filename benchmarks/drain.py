@@ -16,7 +16,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks import fill_queue
+from benchmarks import fill_queue, sinks
 from benchmarks.cases import CASES
 from benchmarks.clients import (
     HERE,
@@ -28,9 +28,11 @@ from benchmarks.clients import (
     start_script,
     until_idle,
 )
+from benchmarks.delays import far_away, with_slow_syncs
 from tests.support.hdfs import Hdfs
 from tests.support.rabbit import ProcessNode
 from tests.support.rules import count_window, parquet, rule, time_window
+from tests.support.sinks import Postgres
 from tests.support.waiting import until
 
 SHARES = {"aio-pika": 4, "faststream": 12}
@@ -51,6 +53,12 @@ class Servers:
         self._stack.callback(cluster.control, "stop")
         return cluster
 
+    @cached_property
+    def postgres(self):
+        server = Postgres()
+        self._stack.callback(server.remove)
+        return server
+
 
 class RunSlot:
     """One client, on the messages of one seed."""
@@ -63,13 +71,20 @@ class RunSlot:
         self.queues = [f"bench{n}" for n in range(case.rules)]
         self.home = Path(tempfile.mkdtemp(dir=servers.scratch))
         self.out = Path("/data", self.home.name) if case.hdfs else self.home / "out"
-        self.published = self.broker_cpu = None
+        self.published = self.broker_cpu = self.url = self.action = self.target = None
 
     def take(self):
         rabbit, case = self.servers.rabbit, self.case
         self._publish(0 if case.live else self.count)
-        found = self._drain_ourselves() if self.client == "ruleweir" else self._drain_by_script()
-        found["broker"] = (cpu_seconds(rabbit.process.pid) - self.broker_cpu) / self.count * 1e6
+        with ExitStack() as stack:
+            self.url = stack.enter_context(far_away(rabbit, case.round_trip_ms))
+            if case.sink and self.client != "discard":
+                sink = getattr(sinks, case.sink)(self.servers, self.out, self.count)
+                self.action, self.target = stack.enter_context(sink)
+            found = (
+                self._drain_ourselves() if self.client == "ruleweir" else self._drain_by_script()
+            )
+            found["broker"] = (cpu_seconds(rabbit.process.pid) - self.broker_cpu) / self.count * 1e6
         found["began"] = self.published["began"] if case.live else found["began"]
         found |= {
             "rate": rate(self.count, found),
@@ -105,7 +120,9 @@ class RunSlot:
     def _drain_by_script(self):
         case = self.case
         keys = {key: getattr(case, key) for key in ("type", "format", "window_ms", "partition_by")}
-        keys |= {"url": self.servers.rabbit.url, "queue": self.queues[0], "out": self.out}
+        keys |= {"url": self.url, "queue": self.queues[0], "out": self.out}
+        keys |= {"sink": case.sink, "target": self.target} if self.target else {}
+        keys |= {"prefix": with_slow_syncs(case.sync_ms)}
         keys |= {"hdfs": f"http://127.0.0.1:{self.servers.hdfs.http_port}"} if case.hdfs else {}
         keys |= {"filter": int(case.filter), "gzip_level": 1, "window": self.window}
         keys |= {"transform": case.transform} if case.transform else {}
@@ -135,11 +152,17 @@ class RunSlot:
         url = self.servers.hdfs.url(str(self.out)) if case.hdfs else str(self.out)
         kind = {"type": f"{case.table.title() or 'Parquet'}Action"}
         rules = [
-            rule(name, parquet(f"{url}/{name}", **settings) | kind, schedule=window, **keys)
+            rule(
+                name,
+                self.action or parquet(f"{url}/{name}", **settings) | kind,
+                schedule=window,
+                **keys,
+            )
             | {"input": {"type": "Stream" if case.type == "stream" else "MQ", "MQName": name}}
             for name in self.queues
         ]
         hooks = {"before": self._begin, "during": self._publish_live}
+        hooks |= {"url": self.url, "prefix": with_slow_syncs(case.sync_ms)}
         return drain_with_ruleweir(self.servers.rabbit, self.home, rules, count, **hooks)
 
 
