@@ -125,7 +125,11 @@ class Caller:
         for message in messages:
             if message.number > progress.through:
                 try:
-                    key, scopes = _key_of(context, message), read(message.body, message.envelope)
+                    key = _key_of(context, message)
+                    if not self._uses_messages:
+                        built[message.number] = build(Call(shared, key, message), message)
+                        continue
+                    scopes = read(message.body, message.envelope)
                     made = [build(Call(shared | one, key, message), message) for one in scopes]
                     if not made or made.count(made[0]) < len(made):
                         raise BadMessage(_NO_ONE_TOPIC)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -19,7 +20,7 @@ from ruleweir.action import (
     example,
     with_hops,
 )
-from ruleweir.language.expressions import Scope
+from ruleweir.language.expressions import MESSAGE_NAMES, Scope
 from ruleweir.language.fields import AmqpName, Templated, choice
 from ruleweir.language.json_text import write_json
 from ruleweir.language.rule_model import fault
@@ -82,8 +83,14 @@ class PublishAction(Action[PublishSettings]):
             await context.broker.publish(exchange, [summary], mandatory=True)
             return Result(f'published to "{exchange}" with the key "{key}"')
 
+        topic, shared_key = self.settings.topic, cache(lambda: self._key(scope))
+        is_shared = bool(topic) and topic.names.isdisjoint(MESSAGE_NAMES)
+
         def forwarded(call: Call, message: Message) -> Outgoing:
-            key = self._key(call.scope) if self.settings.topic else _checked(message.routing_key)
+            if is_shared:
+                key = shared_key()
+            else:
+                key = self._key(call.scope) if topic else _checked(message.routing_key)
             own = envelope.forwarded_properties(message.envelope, message.body, call.key)
             return Outgoing(key, message.body, with_hops(own, context.hops))
 

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Table, and_, bindparam, delete, insert, or_, select, update
@@ -13,12 +13,15 @@ from sqlalchemy.dialects import postgresql, sqlite
 from ruleweir.action import BadMessage, NeedsAttention
 from ruleweir.language.expressions import Expression, Scope
 from ruleweir.records.json.documents import as_object
+from ruleweir_actions.sql.bulk_insert import FEWEST_ROWS, BulkInsert, bulk_insert
 from ruleweir_actions.sql.deleted_keys import DeletedKeys, digest
 from ruleweir_actions.sql.rows import Row, RowMaker
 from ruleweir_actions.sql.settings import SqlSettings
 
+_BODY = Expression("body")
 
-class RowChange(NamedTuple):
+
+class RowChange(msgspec.Struct, frozen=True, gc=False):
     row: Row
     deletes: bool = False
 
@@ -52,10 +55,12 @@ class TableChanges:
     @property
     def expressions(self) -> list[Expression]:
         """What `change` needs in its scope."""
-        return [Expression("body"), *filter(None, [self._delete_when])]
+        return [_BODY, *filter(None, [self._delete_when])]
 
     def change(self, scope: Scope, binary: Collection[str] = ()) -> RowChange:
         """The `binary` fields are bytes in Base64. Raises `BadMessage`."""
+        if not (self._delete_when or self._newer_by):
+            return RowChange(self._maker.row(as_object(scope["body"]), None, binary))
         deletes = bool(self._delete_when and self._delete_when.holds(scope))
         only = self._identifying if deletes else None
         row = self._maker.row(as_object(scope["body"]), only, binary)
@@ -72,14 +77,16 @@ class TableChanges:
         if self._deleted:
             changes = list(self._not_outdated(changes, self._deleted, deletes))
         # Rows that lack a key must get its column's default, so each shape is a statement.
-        for (shape, is_delete), same in groupby(changes, lambda c: (frozenset(c.row), c.deletes)):
-            rows = [change.row for change in same]
+        for (keys, is_delete), same in groupby(changes, lambda c: (c.row.keys(), c.deletes)):
+            shape, rows = frozenset(keys), [change.row for change in same]
             if is_delete:
                 statement = delete(self._table).where(self._is_replaceable())
                 connection.execute(statement, list(map(self._bound, rows)))
             elif self.key and not self._required <= shape and shape > set(self.key):
                 for row in rows:
                     self._update(connection, row)
+            elif len(rows) >= FEWEST_ROWS and (bulk := self._bulk_insert(shape)):
+                bulk.execute(connection, rows)
             else:
                 connection.execute(self.statement(shape), rows)
         self.deletes.update(deletes)
@@ -95,6 +102,11 @@ class TableChanges:
             return statement.on_conflict_do_nothing(index_elements=self.key)
         newer = self._is_not_after(statement.excluded[self._newer_by]) if self._newer_by else None
         return statement.on_conflict_do_update(index_elements=self.key, set_=changes, where=newer)
+
+    def _bulk_insert(self, shape: frozenset[str]) -> BulkInsert | None:
+        """One statement cannot upsert a key twice, so only plain inserts are made in bulk."""
+        is_able = self._dialect == "postgresql" and not self.key
+        return bulk_insert(self._table, shape) if is_able else None
 
     def _update(self, connection: Connection, row: Row) -> None:
         """An upsert is refused for lack of a NOT NULL column, even if its row exists."""

@@ -19,6 +19,7 @@ from ruleweir.language.templates import as_text
 
 Row = dict[str, Any]
 _Convert = Callable[[Any], Any]
+_MISFITS = (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class RowMaker:
@@ -30,6 +31,7 @@ class RowMaker:
         otherwise = _plain if dialect == "sqlite" else _text
         exact = {one.name: (one.name, _converter(one.type, otherwise)) for one in table.columns}
         self._columns = {name.lower(): one for name, one in exact.items()} | exact
+        self._exact = dict(exact.values())
         self.binary_columns = {name for name, convert in exact.values() if convert is _bytes}
         self._ignore_extra = ignore_extra
         self._markers = markers
@@ -41,7 +43,13 @@ class RowMaker:
         binary: Collection[str] = (),
     ) -> Row:
         """With `only`, all other columns are ignored. The `binary` values are bytes in Base64."""
-        row: Row = {}
+        if not (only or binary):
+            try:  # The usual record has only keys that are spelt as their columns, and fit them.
+                if row := {k: None if v is None else self._exact[k](v) for k, v in values.items()}:
+                    return row
+            except (KeyError, *_MISFITS):
+                pass
+        row = {}
         for key, value in values.items():
             if not (column := self._columns.get(key) or self._columns.get(key.lower())):
                 if self._ignore_extra or value is None or only or key in self._markers:
@@ -59,7 +67,7 @@ class RowMaker:
                 convert = b64decode
             try:
                 row[name] = None if value is None else convert(value)
-            except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError):
+            except _MISFITS:
                 raise BadMessage(f'the value of "{key}" does not fit its column') from None
         if not (row or only):
             raise BadMessage("none of its keys matches a column")
@@ -123,10 +131,14 @@ def _decimal(value: Any) -> Decimal:
 
 
 def _integer(value: Any) -> int:
-    number = Decimal(value) if type(value) is int else _decimal(value)
-    if abs(number) >= 2**63 or number != int(number):
+    number = value if type(value) is int else _decimal(value)
+    if not -(2**63) < number < 2**63 or number != (whole := int(number)):
         raise ValueError
-    return int(number)
+    return whole
+
+
+def _float(value: Any) -> float:
+    return value if type(value) is float and math.isfinite(value) else float(_decimal(value))
 
 
 def _boolean(value: Any) -> bool:
@@ -137,7 +149,8 @@ def _boolean(value: Any) -> bool:
 
 def _text(value: Any) -> str:
     if isinstance(value, str):
-        value.encode()
+        value.isascii() or value.encode()
+        return value
     return as_text(value)
 
 
@@ -147,7 +160,7 @@ def _bytes(value: Any) -> bytes:
 
 _CONVERTERS: dict[Any, _Convert] = {
     int: _integer,
-    float: lambda value: float(_decimal(value)),
+    float: _float,
     Decimal: _decimal,
     bool: _boolean,
     str: _text,

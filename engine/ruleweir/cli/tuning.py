@@ -23,7 +23,7 @@ def tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # Runs and messages make few cycles, and a full collection walks every rule.
     gc.freeze()
-    gc.set_threshold(10_000, 10, 1000)
+    gc.set_threshold(50_000, 10, 200)
     sys.setswitchinterval(0.001)
     _tune_scheduling()
     if _GLIBC:
