@@ -58,7 +58,7 @@ def test_leaving_early_frees_one_slot_only():
 
 def test_carried_runs_are_passed_over_and_get_their_place_back_unless_they_have_finished():
     order, admitted = started(5)
-    order.carried |= {"1", "2"}
+    order.carry(["1", "2"])
     assert list(order.next_in_line()) == ["3", "4"]
     order.started["1"] = completed(batch(1))
     order.put_down(["1", "2"])

@@ -66,11 +66,14 @@ class RunOrder:
         """The runs that would be admitted next, in that order."""
         return (run_id for run_id in self._waiting if run_id not in self.carried)
 
+    def carry(self, run_ids: Iterable[str]) -> None:
+        self.carried.update(run_ids)
+
     def put_down(self, run_ids: Iterable[str]) -> None:
         """These are no longer carried. Those that have not finished keep their place in line."""
         for run_id in run_ids:
             self.carried.discard(run_id)
-            if run_id in self.started and self.started[run_id].finished_at is not None:
+            if self.started[run_id].finished_at is not None:
                 del self._waiting[run_id]
         self._admit()
 

@@ -36,7 +36,7 @@ def test_a_spool_that_is_removed_under_a_running_engine_takes_new_messages(
     engine.start()
     rabbit.publish("tests", name, numbered(0, 4))
     with engine.client() as client:  # The spool's file shows a write before it has ended.
-        engine.until(lambda: client.status(name).pending == 4)
+        engine.until(lambda: client.rule(name).books.pending == 4)
     shutil.rmtree(engine.state / "spool")
     rabbit.publish("tests", name, numbered(4, 10))
     engine.until_books(name, received=10, done=6, dead_letters=4, pending=0)

@@ -2,15 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 from pydantic import ValidationError
 
 from ruleweir import log
 from ruleweir.action import Failure, Result, TwoPhaseAction
-from ruleweir.action.protocols import WorksInGroups
 from ruleweir.core.retries import Attempts, GiveUp, Retry, next_attempt, with_failure
 from ruleweir.core.run_order import RunOrder
 from ruleweir.core.stages import likeness, owed, with_numbers
@@ -25,9 +23,10 @@ from ruleweir.runtime.batching.shard_spool import ShardSpool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.prepare_groups import GroupFailed
-from ruleweir.runtime.runs.attempt import checked, is_for_a_group, shorten
+from ruleweir.runtime.runs.attempt import is_for_a_group, shorten
 from ruleweir.runtime.runs.attempt_log import LONGEST_LOG, AttemptLog
 from ruleweir.runtime.runs.failover import Failover
+from ruleweir.runtime.runs.group_commit import GroupCommit
 from ruleweir.runtime.runs.replayed import replayed_for
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.step import Step, perform, untaken
@@ -56,7 +55,7 @@ class Execution:
         failover: Failover,
         transitions: Transitions,
         order: RunOrder,
-        peers: Mapping[str, "Execution"],
+        new_group: Callable[[], GroupCommit],
         run: Run,
         *,
         resumed: bool,
@@ -66,9 +65,8 @@ class Execution:
         self._services, self._current, self._health = services, current, health
         self._shard, self._actions, self._failover = shard, actions, failover
         self._transitions, self._order, self._id = transitions, order, run.id
-        self._peers = peers
-        self._followers: list[Execution] = []
-        """The runs whose commits this one has taken along, until its own is in the store."""
+        self._new_group = new_group
+        self._group: GroupCommit | None = None
         self._repeated = resumed
         self._attempts = Attempts()
         self._attempt: Attempt | None = None
@@ -95,6 +93,20 @@ class Execution:
         self._ending = status
         self._interrupt()
         return True
+
+    def may_commit_in_a_group(self, step: Step) -> bool:
+        """With more actions, a later batch must not be committed before this one has had them."""
+        spec, is_only_action = step.spec, step.at is not None and len(step.actions) == 1
+        prepared, is_usual = self.run.prepared, not (self._repeated or self._ending)
+        is_ready = bool(prepared and prepared.digest == spec.digest and self.run.messages)
+        return is_only_action and is_ready and is_usual and not (spec.timeout or spec.when)
+
+    def go_on_alone(self) -> None:
+        """Another run's commit has stopped carrying this one, and may have finished it."""
+        if self.run.finished_at is None:
+            self._interrupt()
+        else:
+            self.admitted.set()
 
     def _interrupt(self) -> None:
         if self._ending and self._interruptible and self._id not in self._order.carried:
@@ -185,18 +197,9 @@ class Execution:
         if self._has_lock:
             self._has_lock = False
             self._actions.state_lock.release()
-        if self._followers:
-            self._put_down(0)
-
-    def _put_down(self, keep: int) -> None:
-        """Let all but the first few followers go their own way again."""
-        followers, self._followers = self._followers[keep:], self._followers[:keep]
-        self._order.put_down(one._id for one in followers)
-        for one in followers:
-            if one._id in self._peers and one.run.finished_at is not None:
-                one.admitted.set()
-            else:
-                one._interrupt()
+        if self._group:
+            self._group.release()
+            self._group = None
 
     def _next_step(self) -> Step | None:
         actions, run = self._current.rule.actions, self.run
@@ -226,12 +229,12 @@ class Execution:
                 await self._actions.state_lock.acquire()
                 self._has_lock = True
             self._interruptible = None if prepared else self._interruptible
-            if prepared and self._may_commit_in_a_group(step) and is_for_a_group(action, run.kept):
-                await asyncio.sleep(0)  # The runs that were stored with it have yet to hear so.
-                if transition := await self._commit_group(step, action):
+            if prepared and is_for_a_group(action, run.kept) and self.may_commit_in_a_group(step):
+                self._group = self._new_group()
+                if transition := await self._group.perform(self, step, action):
                     return transition
             began, lanes_done = time.perf_counter(), self._lanes_done.setdefault(spec.digest, {})
-            self._attempt = attempt = self._next_attempt(step)
+            self._attempt = attempt = self.next_attempt(step)
             output = AttemptLog(self._services, run, attempt, min(self._log_room, LONGEST_LOG))
             context = self._actions.context(
                 run,
@@ -268,45 +271,6 @@ class Execution:
         seconds = round(time.perf_counter() - began + (prepared.seconds if prepared else 0), 4)
         return self._transitions.answered(run, step, answer, attempt, seconds, left)
 
-    def _may_commit_in_a_group(self, step: Step) -> bool:
-        """With more actions, a later batch must not be committed before this one has had them."""
-        spec, is_only_action = step.spec, step.at is not None and len(step.actions) == 1
-        prepared, is_usual = self.run.prepared, not (self._repeated or self._ending)
-        is_ready = bool(prepared and prepared.digest == spec.digest and self.run.messages)
-        return is_only_action and is_ready and is_usual and not (spec.timeout or spec.when)
-
-    async def _commit_group(self, step: Step, action: WorksInGroups) -> Transition | None:
-        """Commit this run and the prepared ones behind it. None if it must be committed alone."""
-        in_line = map(self._peers.__getitem__, self._order.next_in_line())
-        self._followers = list(takewhile(lambda one: one._may_commit_in_a_group(step), in_line))
-        if not self._followers:
-            return None
-        group, began = [self, *self._followers], time.perf_counter()
-        self._order.carried.update(one._id for one in self._followers)
-        runs, attempts = [one.run for one in group], [one._next_attempt(step) for one in group]
-        behind = self._order.is_behind(runs[-1], {run.id for run in runs})
-        calls = [
-            (self._actions.context(run, repeated=False, behind=behind), run.stages[-1].data)
-            for run in runs
-        ]
-        try:
-            results = await self._services.in_worker(action.commit_group, calls)
-        except Unavailable:
-            raise
-        except Exception:
-            raise GroupFailed from None
-        answers = [checked(result, None) for result in results]
-        self._put_down(max(len(answers) - 1, 0))
-        if not answers:
-            return None
-        share, changes = (time.perf_counter() - began) / len(answers), []
-        for run, attempt, answer in zip(runs, attempts, answers, strict=False):
-            seconds = round(run.stages[-1].seconds + share, 4)
-            changes.append(self._transitions.answered(run, step, answer, attempt, seconds))
-        whole = Change.merged([change for _, change in changes])
-        whole.runs += [run for run, _ in changes[1:]]
-        return Transition(changes[0].run, whole)
-
     async def _record(self, run: Run, change: Change) -> None:
         change.runs.insert(0, run)
         recorded = self._services.commit(change)
@@ -319,7 +283,7 @@ class Execution:
             if one.finished_at is not None:
                 self._transitions.log_end(one, one.finished_at)
 
-    def _next_attempt(self, step: Step | None) -> Attempt:
+    def next_attempt(self, step: Step | None) -> Attempt:
         action, at = (step.spec.type, step.at) if step else ("", None)
         position = len(self.run.stages) - bool(self.run.prepared) if at is None else at
         return next_attempt(self.run, action, position, self._services.clock())
@@ -335,7 +299,7 @@ class Execution:
         self._order.failing.add(self._id)
         self._health.report("action", reason)
         attempt, is_outage = (
-            self._attempt or self._next_attempt(step),
+            self._attempt or self.next_attempt(step),
             isinstance(error, Unavailable),
         )
         run = with_failure(self.run, attempt, reason, now, is_outage=is_outage)

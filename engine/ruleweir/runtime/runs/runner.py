@@ -17,6 +17,7 @@ from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.health import Health
 from ruleweir.runtime.runs.execution import Execution
 from ruleweir.runtime.runs.failover import Failover
+from ruleweir.runtime.runs.group_commit import GroupCommit
 from ruleweir.runtime.runs.rule_actions import RuleActions
 from ruleweir.runtime.runs.transitions import Transitions
 from ruleweir.runtime.services import Services
@@ -42,8 +43,9 @@ class Runner:
         self.failover = failover = Failover(services, current, actions)
         transitions = Transitions(services, current, shard, actions.announcer)
         self._executions: dict[str, Execution] = {}
+        new_group = partial(GroupCommit, services, actions, transitions, order, self._executions)
         parts = (services, current, health, shard, actions, failover, transitions, order)
-        self._new_execution = partial(Execution, *parts, self._executions)
+        self._new_execution = partial(Execution, *parts, new_group)
         self._batch_size = self._successes = 0
         """The size of the latest batch, and how many runs have completed since one failed."""
         self._tasks: dict[str, asyncio.Task[None]] = {}
