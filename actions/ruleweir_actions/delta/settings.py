@@ -5,16 +5,17 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from ruleweir.action import example
-from ruleweir.language.fields import Jmespath, OneOrMore, PositiveDuration, choice
+from ruleweir.language.fields import OneOrMore, choice
 from ruleweir.language.rule_model import fault
 from ruleweir_actions.servers import missing_extra
 from ruleweir_actions.storage.location import Location
 from ruleweir_actions.tables.settings import TableSettings
+from ruleweir_actions.upserts import UpsertSettings
 
 Mode = Literal["append", "replace", "upsert"]
 
 
-class DeltaSettings(TableSettings):
+class DeltaSettings(UpsertSettings, TableSettings):
     """Write each batch to a Delta Lake table, exactly once."""
 
     model_config = example(
@@ -28,20 +29,6 @@ class DeltaSettings(TableSettings):
     )
     key: Annotated[tuple[str, ...], OneOrMore] = Field(
         (), description="With `upsert`, the columns that identify a row."
-    )
-    newer_by: str = Field(
-        "",
-        description="With `upsert`, a column, such as a time. A row never replaces one with a "
-        "greater value there.",
-    )
-    delete_when: Jmespath | None = Field(
-        None,
-        description="With `upsert`, a condition. A row that matches deletes the row with its key.",
-    )
-    keep_deletes: PositiveDuration = Field(
-        7 * 86_400_000,
-        description="How long a deleted key is remembered, so that an older row cannot bring it "
-        "back.",
     )
 
     def contradictions(self) -> list[Any]:

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from ruleweir.action import ActionSettings, example
-from ruleweir.language.fields import Jmespath, OneOrMore, PositiveDuration, choice
+from ruleweir.language.fields import OneOrMore, PositiveDuration, choice
 from ruleweir.language.rule_model import fault
 from ruleweir_actions.servers import missing_extra
+from ruleweir_actions.upserts import UpsertSettings
 
 
 def _with_known_scheme(url: str) -> str:
@@ -16,16 +17,8 @@ def _with_known_scheme(url: str) -> str:
     return re.sub(r"^postgres://", "postgresql://", url)
 
 
-class SqlSettings(ActionSettings):
-    """Insert or update a database row for each record, in one transaction for each batch."""
-
-    model_config = example(
-        {
-            "url": "postgresql://shop:${env:DB_PASSWORD}@localhost/shop",
-            "table": "orders",
-            "key": "id",
-        }
-    )
+class _TableSettings(ActionSettings):
+    """Which table the rows go to."""
 
     url: Annotated[str, AfterValidator(_with_known_scheme)] = Field(
         description="An SQLAlchemy URL, such as postgresql://user:password@localhost/db."
@@ -37,20 +30,19 @@ class SqlSettings(ActionSettings):
     key: Annotated[tuple[str, ...], OneOrMore] = Field(
         (), description="The columns of a unique index. With them, a row that exists is updated."
     )
-    newer_by: str = Field(
-        "",
-        description="With `key`, a column, such as a time. A row never replaces one with a "
-        "greater value there.",
+
+
+class SqlSettings(UpsertSettings, _TableSettings):
+    """Insert or update a database row for each record, in one transaction for each batch."""
+
+    model_config = example(
+        {
+            "url": "postgresql://shop:${env:DB_PASSWORD}@localhost/shop",
+            "table": "orders",
+            "key": "id",
+        }
     )
-    delete_when: Jmespath | None = Field(
-        None,
-        description="With `key`, a condition. A row that matches deletes the row with its key.",
-    )
-    keep_deletes: PositiveDuration = Field(
-        7 * 86_400_000,
-        description="How long a deleted key is remembered, so that an older row cannot bring it "
-        "back.",
-    )
+
     extra_fields: Annotated[Literal["reject", "ignore"], choice("a mode", "reject", "ignore")] = (
         Field(
             "reject",

@@ -1,7 +1,8 @@
 """The events that a rule's runs raise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ruleweir.action import Partition, Result
 from ruleweir.core.hops import SpooledHops
@@ -26,58 +27,34 @@ class Announcer:
         return self.hops.fewest(run.first, run.messages)
 
     def statuses(self, run: Run, *statuses: str) -> list[Event]:
-        services, rule, about = self.services, self.current.rule, self._about(run)
-        time, watchers, now = run.time, self._watchers(run), services.clock()
+        rule, event = self.current.rule, self._maker(run)
         return [
-            Event(
+            event(
                 "status",
-                services.new_id(),
-                now,
-                rule.name,
-                status,
-                "rule",
-                namespace=rule.namespace,
+                run.time,
+                status=status,
+                program_type="rule",
                 application=rule.application,
                 version=rule.version,
-                run=run.id,
-                logical_time=time.logical,
-                period_start=time.start,
-                period_end=time.end,
-                timezone=time.zone,
                 reason=run.reason,
-                about=about,
-                formerly=rule.former_names,
-                watchers=watchers,
             )
             for status in statuses
         ]
 
     def partitions(self, run: Run, result: Result) -> list[Event]:
         """The events of an action's partitions, and then that of its watermark."""
-        services, rule, about = self.services, self.current.rule, self._about(run)
+        services, rule, event = self.services, self.current.rule, self._maker(run)
         events = [
-            Event(
+            event(
                 "partition",
-                services.new_id(),
-                services.clock(),
-                rule.name,
+                _time_of(partition, run),
                 dataset=partition.dataset,
                 partition=mask(partition.name),
                 path=seal(partition.path),
                 late=bool(partition.late),
-                namespace=rule.namespace,
-                run=run.id,
-                logical_time=time.logical,
-                period_start=time.start,
-                period_end=time.end,
-                timezone=time.zone,
-                about=about,
-                formerly=rule.former_names,
-                watchers=self._watchers(run),
                 timed=bool(partition.period and result.watermark),
             )
             for partition in result.partitions
-            for time in [_time_of(partition, run)]
         ]
         if result.watermark:
             dataset, through = result.watermark
@@ -93,6 +70,31 @@ class Announcer:
             )
             events.append(watermark)
         return events
+
+    def _maker(self, run: Run) -> Callable[..., Event]:
+        """A function that adds to an event's own fields those that all of the run's events have."""
+        services, rule = self.services, self.current.rule
+        about, watchers, now = self._about(run), self._watchers(run), services.clock()
+
+        def event(kind: Literal["status", "partition"], time: RunTime, **own: Any) -> Event:
+            return Event(
+                kind,
+                services.new_id(),
+                now,
+                rule.name,
+                namespace=rule.namespace,
+                run=run.id,
+                logical_time=time.logical,
+                period_start=time.start,
+                period_end=time.end,
+                timezone=time.zone,
+                about=about,
+                formerly=rule.former_names,
+                watchers=watchers,
+                **own,
+            )
+
+        return event
 
     def _watchers(self, run: Run) -> tuple[str, ...]:
         """The rules in a run's chain that hear any program. Hearing it would make them loop."""
