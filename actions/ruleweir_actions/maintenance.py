@@ -69,8 +69,12 @@ class RetentionAction(Action[RetentionSettings]):
     Settings = RetentionSettings
     splits_by_key = False
 
+    def follow_up(self, context: Context) -> None:
+        """Note the time as the rule is loaded, so that even its first run can tell a leap."""
+        context.state.save(_time_key(context), 0, [context.clock(), None])
+
     def run(self, context: Context, batch: Batch) -> Result:
-        settings, key = self.settings, f"retention:{context.rule_key}"
+        settings, key = self.settings, _time_key(context)
         asked = min(to_millis(context.logical_time), context.clock())
         step = max(
             2 * (to_millis(context.period_end) - to_millis(context.period_start)), _USUAL_STEP
@@ -91,3 +95,7 @@ class RetentionAction(Action[RetentionSettings]):
         with context.open_dataset(settings.rule, settings.dataset) as (dataset, its_context):
             text = dataset.expire(its_context, before, dry_run=settings.dry_run)
         return Result(text + note, saves={key: state})
+
+
+def _time_key(context: Context) -> str:
+    return f"retention:{context.rule_key}"

@@ -96,7 +96,9 @@ class AbsenceWatch:
         services, empty_at = self._services, None
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            now, oldest = services.clock(), self._silences.oldest
+            moved = self._silences.follow_clock_back(now := services.clock())
+            services.commit(Change(saves={self._prefix + key: now for key in moved}))
+            oldest = self._silences.oldest
             if (
                 oldest is None
                 or now < oldest + self.schedule.length
@@ -104,7 +106,7 @@ class AbsenceWatch:
             ):
                 empty_at = None
                 continue
-            if empty_at is not None:
+            if empty_at is not None and empty_at <= now:
                 silent = self._silences.take_silent(empty_at - self.schedule.length)
                 events = [self._event(key, at) for key, at in silent.items()]
                 services.commit(
