@@ -111,6 +111,21 @@ def test_a_redelivery_to_another_node_is_settled_in_the_store(
     assert numbers_in(out) == [*range(50), 99, 99]
 
 
+def test_a_redelivery_with_no_id_to_another_node_raises_a_notice(cluster, rabbit, proxy, name, out):
+    a, b = cluster.add(), cluster.add()
+    a.broker = rabbit.url.replace(str(rabbit.port), str(proxy.port))
+    a.put(rule(name, parquet(out), schedule=count_window(5)))
+    a.start()
+    proxy.lose_acks()
+    rabbit.publish("tests", name, numbered(0, 5))
+    a.until_books(name, done=5)
+    a.kill()
+    proxy.cut()
+    b.start()
+    expected = [("unknown-redelivery", 5)]
+    b.until(lambda: [(one.kind, one.count) for one in b.books(name).notices] == expected)
+
+
 def test_a_lost_nodes_messages_are_shown_and_its_volume_is_adopted(
     cluster, rabbit, name, out, tmp_path
 ):

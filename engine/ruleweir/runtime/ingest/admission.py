@@ -1,12 +1,13 @@
 """Making a group of deliveries durable, so that it may be acknowledged."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from ruleweir.core.hops import SpooledHops
 from ruleweir.errors import Unavailable
-from ruleweir.model import MOST_HOPS, Group, Position, any_has_hops, hops_of
+from ruleweir.model import MOST_HOPS, Group, Position, any_has_hops, envelope, hops_of
 from ruleweir.model.ports import Spool
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.ingest.absence import AbsenceWatch
@@ -26,6 +27,10 @@ _MAY_BE_DOUBLED = (
     "redelivered messages were kept although the rule may already have had them, so their rows may "
     "be doubled. They have no message_id, and this feed sends equal messages, so a copy cannot be "
     "told from a new event. Have the publisher give each message its own message_id."
+)
+_FROM_ANOTHER_NODE = (
+    "Redelivered messages were kept although another node may already have had them, so their rows "
+    "may be doubled. Have the publisher give each message its own message_id."
 )
 
 
@@ -69,6 +74,7 @@ class Admission:
                     refusal(rule.key, group, screened.unreadable, services.clock())
                 )
             append = partial(deduplicator.append, screened, filtered=filtered, position=position)
+        recognised = spool.totals.duplicates
         while True:
             try:
                 if spool.disk_is_full():
@@ -79,6 +85,17 @@ class Admission:
                 await hold(outage)
         if unsure:
             services.notices.report(rule.key, "repeating-feed", _MAY_BE_DOUBLED, count=unsure)
+        if services.store.is_shared and position is None:
+            await self._report_strangers(group, spool.totals.duplicates - recognised)
+
+    async def _report_strangers(self, group: Group, recognised: int) -> None:
+        """Tell of the redeliveries with no id that another node may have had first."""
+        services, again = self.services, envelope.redelivered(group.envelopes)
+        count = sum(not envelope.message_id(group.envelopes[at]) for at in again) - recognised
+        with suppress(Unavailable):
+            if count > 0 and len((await services.in_worker(services.store.roster))[0]) > 1:
+                key = self.current.rule.key
+                services.notices.report(key, "unknown-redelivery", _FROM_ANOTHER_NODE, count=count)
 
     async def _within_hop_limit(self, group: Group) -> Group:
         """The messages that are in no loop. The others are dead letters when this returns."""
