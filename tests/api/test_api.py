@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from datetime import timedelta
+from datetime import date, timedelta
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -152,6 +152,17 @@ def test_a_rule_shows_its_window_backlog_files_and_dead_letters(engine, client, 
     engine.until(lambda: not rabbit.queue(f"ruleweir.{name}").consumer_count)
     rabbit.publish("tests", name, numbered(5, 12))
     engine.until(lambda: client.rules().items[0].queued == 7)
+
+
+def test_the_client_gives_runs_by_date_and_rates(client, name):
+    client.schedule(name).every("1000d").stage("LogAction").apply()
+    client.wait(client.trigger(name, logical_time="2027-01-02T12:00:00Z").run, 30)
+    (row,) = client.grid(name, last=date(2027, 1, 3), days=2).rows
+    assert [(cell.date, cell.counts) for cell in row.cells] == [
+        ("2027-01-02", {"COMPLETED": 1}),
+        ("2027-01-03", {}),
+    ]
+    assert client.rates(name).step_seconds == client.rates().step_seconds == 300
 
 
 def test_a_rule_is_tried_on_messages_and_nothing_is_performed(client, web, name, out):

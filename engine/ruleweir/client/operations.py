@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from types import NoneType
 from typing import Any, TypeVar
 
@@ -23,12 +23,14 @@ from ruleweir.replies import (
     Dismissed,
     Forecast,
     Graph,
+    Grid,
     LetterCount,
     LetterView,
     LogPage,
     NodeView,
     Overview,
     Page,
+    Rates,
     Receipt,
     Rehearsal,
     Role,
@@ -80,6 +82,11 @@ class Operations:
     @Operation
     def graph(self) -> Steps[Graph]:
         return ask(Graph, "GET", "graph")
+
+    @Operation
+    def rates(self, name: str = "") -> Steps[Rates]:
+        """The last 24 hours' rates and lag: of one rule, or else of all together."""
+        return ask(Rates, "GET", "rates", rule=name)
 
     @Operation
     def nodes(self) -> Steps[list[NodeView]]:
@@ -266,6 +273,11 @@ class Operations:
     def backfill_progress(self, name: str, cursor: str = "") -> Steps[BackfillProgress]:
         """Count a rule's backfill runs: those since a receipt's `cursor`, or else all."""
         return ask(BackfillProgress, "GET", "rules", name, "backfill", cursor=cursor)
+
+    @Operation
+    def grid(self, name: str, *, last: date | None = None, days: int = 14) -> Steps[Grid]:
+        """Count the runs of a rule's chain on each date up to `last`, which is by default today."""
+        return ask(Grid, "GET", "rules", name, "grid", last=last and last.isoformat(), days=days)
 
     @Operation
     def flush(self, name: str) -> Steps[Receipt]:
