@@ -16,6 +16,7 @@ NAMES = (
     "api",
     "console",
     "commands",
+    "features",
     "scaling",
 )
 ON_DEMAND = ("commits", "partition", "outage", "soak", "report")

@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ruleweir.adapters.spool.gaps import describe_missing, skip_missing
@@ -144,4 +145,5 @@ async def running(
             services.spawn(relay_events(services, settings.events_exchange, has_lease, news))
         if settings.reports_queue and is_first:
             services.spawn(take_reports(services, settings.reports_queue))
-        yield Engine(Service(home, store, clock), supervisor, services, rules)
+        nudge = partial(asyncio.get_running_loop().call_soon_threadsafe, supervisor.nudge)
+        yield Engine(Service(home, store, clock, nudge=nudge), supervisor, services, rules)

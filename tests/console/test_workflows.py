@@ -119,6 +119,16 @@ def test_a_chain_is_backfilled_from_its_grid_and_its_failed_day_is_retried(
     assert [len(client.history(one).items) for one in ("load", "publish")] == [3, 4]
 
 
+def test_a_long_log_shows_only_its_end(console, client, name, tmp_path):
+    client.apply(triggered(name, NIGHTLY, script("seq 600000", tmp_path)))
+    console.go("run", id=client.wait(client.trigger(name).run, 60).id)
+    console.shows("This is its end")
+    lines = console.main.get_by_role("log").text_content().removeprefix("CommandAction, attempt 1")
+    numbers = list(map(int, lines.split()))
+    assert 10_000 < len(numbers) < 15_000
+    assert numbers == list(range(600_001 - len(numbers), 600_001))
+
+
 def test_an_open_run_shows_its_log_as_it_grows_and_ends_outside_the_filter(
     console, client, name, tmp_path
 ):

@@ -23,6 +23,7 @@ class Sample(NamedTuple):
 
     root: Column
     is_ours: bool
+    may_have_rescued: bool = True
 
 
 def sample(files: FileSystem, passed_over: Sequence[type[Exception]]) -> list[Sample]:
@@ -60,10 +61,10 @@ def sample_of(files: FileSystem, entry: Entry) -> Sample | None:
     root = Column("struct", {field.name: arrays.column_of(field.type) for field in fields})
     if not mark_of(file):
         return Sample(root, is_ours=False)
-    if not ours(entry, file):
+    if not (own := ours(entry, file)):
         return None  # A copy, or a file of another dataset below this one.
     _let_widen(root, "", _large_integers(file))
-    return Sample(root, is_ours=True)
+    return Sample(root, is_ours=True, may_have_rescued=own.may_have_rescued)
 
 
 def _large_integers(file: pq.ParquetFile) -> set[str]:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from ruleweir.records.partitioning.names import in_hive_spelling
 from ruleweir.records.schema.cells import MOST_IN_A_TABLE
+from ruleweir.records.schema.columns import RESCUED
 from ruleweir_actions.storage.filesystem import Entry, FileSystem
 
 _MARK = b"ruleweir"
@@ -38,6 +39,7 @@ class OwnFile(NamedTuple):
     schema: pa.Schema
     int96: bool | None = None
     """Whether its timestamps are INT96. None if it has no timestamps."""
+    may_have_rescued: bool = True
 
     @property
     def directory(self) -> str:
@@ -126,7 +128,19 @@ def ours(entry: Entry, file: pq.ParquetFile) -> OwnFile | None:
     # Arrow reads INT96 as a timestamp with no zone, and we write no other such column.
     in_utc = pa.schema(field.with_type(_in_utc(field.type)) for field in schema)
     has_timestamps = any(column.logical_type.type == "TIMESTAMP" for column in file.schema)
-    return OwnFile(entry, mark, in_utc, in_utc != schema or (False if has_timestamps else None))
+    int96 = in_utc != schema or (False if has_timestamps else None)
+    return OwnFile(entry, mark, in_utc, int96, _may_have_rescued(file.metadata))
+
+
+def _may_have_rescued(footer: pq.FileMetaData) -> bool:
+    """False if the statistics show that `_rescued`, which is our last column, holds only nulls."""
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        last = group.column(group.num_columns - 1)
+        if last.path_in_schema != RESCUED or not last.is_stats_set:
+            return True
+        if not last.statistics.has_null_count or last.statistics.null_count < group.num_rows:
+            return True
+    return False
 
 
 def _in_utc(kind: pa.DataType) -> pa.DataType:

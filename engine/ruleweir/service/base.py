@@ -22,8 +22,13 @@ class ServiceBase:
         clock: Callable[[], int] | None = None,
         *,
         reads_spools: bool = False,
+        nudge: Callable[[], object] | None = None,
     ) -> None:
-        """Without `reads_spools`, message counts may be up to half a second old."""
+        """Without `reads_spools`, message counts may be up to half a second old.
+
+        `nudge` makes an engine in this process look for requests now. Any thread may call it.
+        """
+        self._nudge = nudge
         self.state = state
         self.store = store
         self.clock = clock or store.database.clock
@@ -32,6 +37,8 @@ class ServiceBase:
     def await_request(self, request: int, seconds: float) -> bool:
         """Wait until the engine has carried out a request. After False, it is still queued."""
         deadline = time.monotonic() + seconds
+        if self._nudge:
+            self._nudge()
         while self.store.has_command(request):
             if time.monotonic() > deadline or not self._living(self.store.roster()[1]):
                 return False

@@ -67,7 +67,7 @@ class SchemaMender:
             if column.pinned and not column.declared and path not in in_path:
                 column.pinned = column.bits < 64 or self._must_stay_integer(path)
         learner = Learner(schema, adds=self._settings.new_fields == "add")
-        for entry in self._surveyed.ours:
+        for entry in self._surveyed.with_rescued:
             for cells in rescued_cells(self._files, self._uncancelled(entry)):
                 found, root = rescued_values(cells), learner.schema.root
                 learner.learn([as_record(root, pointer, value) for pointer, value, _ in found])
@@ -103,7 +103,8 @@ class _Footers:
     """What the footers of all a dataset's files say of its columns."""
 
     def __init__(self) -> None:
-        self.ours: list[Entry] = []
+        self.with_rescued: list[Entry] = []
+        """Our own files, less those that are known to hold no rescued value."""
         self.pinned: set[str] = set()
         """The integer columns that hold a large value, or that another writer's file has."""
         self.foreign: dict[str, dict[str, str]] = defaultdict(dict)
@@ -115,8 +116,8 @@ class _Footers:
             found = sample_of(files, entry)
         except (NeedsAttention, Unavailable):
             found, self.is_complete = None, False
-        if found and found.is_ours:
-            self.ours.append(entry)
+        if found and found.is_ours and found.may_have_rescued:
+            self.with_rescued.append(entry)
         for path, column in (found.root if found else Column("struct")).walk():
             if column.pinned:
                 self.pinned.add(path)

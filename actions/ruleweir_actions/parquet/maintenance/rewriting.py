@@ -173,9 +173,9 @@ class Rewriter:
         """Whether a file with the right types still gains from a rewrite."""
         if file.int96 not in (None, self._settings.timestamps == "int96"):
             return True
+        rescued = rescued_cells(self._files, file.entry) if file.may_have_rescued else ()
         return retyping.lacks_nested_member(file.schema, target) or any(
-            retyping.fields_with_fitting_values(cells, target)
-            for cells in rescued_cells(self._files, file.entry)
+            retyping.fields_with_fitting_values(cells, target) for cells in rescued
         )
 
     def _narrows(self, file: OwnFile) -> bool:

@@ -4,7 +4,7 @@ import { get, segment } from "../api.js";
 import { h } from "../dom.js";
 import { Feed } from "../live.js";
 
-const MOST_CHARACTERS = 500_000;
+const MOST_CHARACTERS = 100_000;
 
 export const attemptName = ({ action, number, batch, failover }) =>
   `${failover ? "Failover " : ""}${action}, attempt ${number}${batch ? `, batch ${batch + 1}` : ""}`;
@@ -14,13 +14,18 @@ export function logFeed(runOf) {
   const known = () => (feed.value?.id === runOf()?.id ? feed.value : null);
   const feed = new Feed(1, async () => {
     const { id, finished_at: end } = runOf();
-    const before = known() ?? { cursor: 0, pieces: [], isCut: false };
-    const page = await get(`runs/${segment(id)}/logs`, { cursor: before.cursor });
-    const added = page.parts.map((part, at) => ({ ...part, key: `${page.cursor}.${at}` }));
-    const pieces = newest([...before.pieces, ...added]);
-    const isCut = before.isCut || pieces.length < before.pieces.length + added.length;
+    let { cursor, pieces, isCut } = known() ?? { cursor: 0, pieces: [], isCut: false };
+    let page;
+    // To its end before anything is drawn, since drawing a page takes far longer than fetching it.
+    do {
+      page = await get(`runs/${segment(id)}/logs`, { cursor });
+      cursor = page.cursor;
+      const all = [...pieces, ...page.parts.map((part, at) => ({ ...part, key: `${cursor}.${at}` }))];
+      pieces = newest(all);
+      isCut ||= pieces[0] !== all[0];
+    } while (page.has_more && runOf()?.id === id);
     const wholeAt = page.is_finished && !page.has_more ? end : null;
-    return { id, cursor: page.cursor, pieces, isCut, wholeAt };
+    return { id, cursor, pieces, isCut, wholeAt };
   });
   feed.isWanted = () => {
     const run = runOf();
@@ -31,7 +36,11 @@ export function logFeed(runOf) {
 
 function newest(pieces) {
   let room = MOST_CHARACTERS;
-  return pieces.slice(Math.max(0, pieces.findLastIndex(({ text }) => (room -= text.length) < 0)));
+  const at = pieces.findLastIndex(({ text }) => (room -= text.length) < 0);
+  if (at < 0) return pieces;
+  const rest = pieces[at].text.slice(-room);
+  const text = rest.slice(rest.indexOf("\n") + 1) || rest;
+  return [{ ...pieces[at], text }, ...pieces.slice(at + 1)];
 }
 
 export function logView(feed, run) {

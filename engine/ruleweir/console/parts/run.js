@@ -14,7 +14,10 @@ export class OpenRun {
   id = "";
   #detail = new Feed(2, async () => {
     const { id } = this;
-    return { id, run: await call("GET", `runs/${segment(id)}`, { parse: parseRun }) };
+    const run = await call("GET", `runs/${segment(id)}`, { parse: parseRun });
+    // The log of a run that has just been opened does not wait for its turn.
+    if (!this.run) setTimeout(() => this.#log.isWanted() && this.#log.refresh());
+    return { id, run };
   });
   #log = logFeed(() => this.run);
   feeds = [this.#detail, this.#log];
