@@ -9,8 +9,6 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-import psutil
-
 from benchmarks.load import family
 from tests.support.engine import EngineProcess
 from tests.support.waiting import until
@@ -49,8 +47,14 @@ def peak_megabytes(pid):
 
 
 def until_idle(pid):
-    process = psutil.Process(pid)
-    until(lambda: process.cpu_percent(0.25) < 15, 120, 0)
+    """Wait for a quarter of a second in which the process and its children hardly work."""
+
+    def is_idle():
+        before = cpu_seconds(pid)
+        time.sleep(0.25)
+        return cpu_seconds(pid) - before < 0.035
+
+    until(is_idle, 120, 0)
 
 
 def drain_with_ruleweir(

@@ -65,6 +65,7 @@ def main(arguments):
     print("|" + " --: |" * 6)
     with ExitStack() as stack:
         servers, plain = Servers(stack), 0
+        stack.enter_context(servers.new_rabbit())
         for keys in (0, options.keys):
             rate, cpu, start, memory = measure(servers, options, keys)
             plain, label = plain or rate, f"{keys:,}" if keys else "no dedupe"

@@ -7,7 +7,7 @@ import random
 import shutil
 import statistics
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -43,9 +43,18 @@ COLUMNS = ("rate", "cpu", "broker", "memory", "size")
 class Servers:
     def __init__(self, stack):
         self._stack, self.scratch = stack, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.rabbit = ProcessNode(self.scratch)
-        stack.callback(self.rabbit.remove)
-        self.rabbit.start()
+        self.rabbit = None
+
+    @contextmanager
+    def new_rabbit(self):
+        """A used one moves messages from memory to disk at a point that differs between drains."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as home:
+            self.rabbit = ProcessNode(home)
+            try:
+                self.rabbit.start()
+                yield self.rabbit
+            finally:
+                self.rabbit.remove()
 
     @cached_property
     def hdfs(self):
@@ -74,9 +83,10 @@ class RunSlot:
         self.published = self.broker_cpu = self.url = self.action = self.target = None
 
     def take(self):
-        rabbit, case = self.servers.rabbit, self.case
-        self._publish(0 if case.live else self.count)
+        case = self.case
         with ExitStack() as stack:
+            rabbit = stack.enter_context(self.servers.new_rabbit())
+            self._publish(0 if case.live else self.count)
             self.url = stack.enter_context(far_away(rabbit, case.round_trip_ms))
             if case.sink and self.client != "discard":
                 sink = getattr(sinks, case.sink)(self.servers, self.out, self.count)
@@ -96,9 +106,6 @@ class RunSlot:
             found |= _read_back(files, self.count)
             shutil.rmtree(files)
         shutil.rmtree(self.home)
-        with rabbit.channel() as channel:
-            for queue in self.queues:
-                channel.queue_delete(queue)
         return found
 
     def _publish(self, count, **more):
