@@ -200,7 +200,7 @@ class Decoding:
         settings = self._decoder.settings
         is_bare = settings.message_format == "protobuf" and settings.framing == "none"
         for chunk in chunks:
-            if isinstance(chunk, RowChunk):
+            if isinstance(chunk, RowChunk | _Converted):
                 yield chunk
                 continue
             small = max(map(len, chunk.bodies), default=0) <= LARGEST_BODY
