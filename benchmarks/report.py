@@ -11,6 +11,9 @@ LEADS = {
     "window-1": 1,
     "window-100": 2,
     "100-fields": 2,
+    "slow-disk": 3,
+    "far-broker": 3,
+    **dict.fromkeys(("publish", "http", "sql"), 2),
     **dict.fromkeys(("partitions", "drift", "filter", "4-kB"), 2.2),
 }
 """By case, the least speed that is wanted over the fastest peer's."""

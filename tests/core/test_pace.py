@@ -9,7 +9,7 @@ COUNT = WindowPolicy(count=1000)
 def test_a_quiet_rule_does_not_wait_and_a_busy_one_briefly():
     pace = Pace()
     assert [pace.linger(1, COUNT, now) for now in (1, 2)] == [0, 0]
-    assert 0 < pace.linger(500, None, 3) < pace.linger(500, COUNT, 3) < 0.05
+    assert 0 < pace.linger(500, None, 3) < pace.linger(500, COUNT, 3) < 0.1
 
 
 def test_a_crowd_waits_longer_but_never_much_of_a_window():

@@ -3,7 +3,7 @@
 from ruleweir.core.windows import WindowPolicy
 
 _BUSY_GROUP = 20
-_SHORTEST, _WHEN_BUSY, _LONGEST = 0.004, 0.025, 0.5
+_SHORTEST, _WHEN_BUSY, _LONGEST = 0.004, 0.05, 0.5
 
 
 class Pace:

@@ -13,6 +13,7 @@ def to_millis(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 
 
+@lru_cache(maxsize=4096)
 def to_datetime(millis: int) -> datetime:
     return _EPOCH + millis * _MILLISECOND
 

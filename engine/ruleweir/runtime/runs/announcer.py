@@ -1,8 +1,9 @@
 """The events that a rule's runs raise."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
+
+from msgspec.structs import replace
 
 from ruleweir.action import Partition, Result
 from ruleweir.core.hops import SpooledHops
@@ -27,11 +28,11 @@ class Announcer:
         return self.hops.fewest(run.first, run.messages)
 
     def statuses(self, run: Run, *statuses: str) -> list[Event]:
-        rule, event = self.current.rule, self._maker(run)
+        rule, common = self.current.rule, self._common(run, run.time)
         return [
-            event(
-                "status",
-                run.time,
+            replace(
+                common,
+                id=self.services.new_id(),
                 status=status,
                 program_type="rule",
                 application=rule.application,
@@ -43,11 +44,12 @@ class Announcer:
 
     def partitions(self, run: Run, result: Result) -> list[Event]:
         """The events of an action's partitions, and then that of its watermark."""
-        services, rule, event = self.services, self.current.rule, self._maker(run)
+        services, rule = self.services, self.current.rule
         events = [
-            event(
-                "partition",
-                _time_of(partition, run),
+            replace(
+                self._common(run, _time_of(partition, run)),
+                kind="partition",
+                id=services.new_id(),
                 dataset=partition.dataset,
                 partition=mask(partition.name),
                 path=seal(partition.path),
@@ -71,30 +73,24 @@ class Announcer:
             events.append(watermark)
         return events
 
-    def _maker(self, run: Run) -> Callable[..., Event]:
-        """A function that adds to an event's own fields those that all of the run's events have."""
-        services, rule = self.services, self.current.rule
-        about, watchers, now = self._about(run), self._watchers(run), services.clock()
-
-        def event(kind: Literal["status", "partition"], time: RunTime, **own: Any) -> Event:
-            return Event(
-                kind,
-                services.new_id(),
-                now,
-                rule.name,
-                namespace=rule.namespace,
-                run=run.id,
-                logical_time=time.logical,
-                period_start=time.start,
-                period_end=time.end,
-                timezone=time.zone,
-                about=about,
-                formerly=rule.former_names,
-                watchers=watchers,
-                **own,
-            )
-
-        return event
+    def _common(self, run: Run, time: RunTime) -> Event:
+        """An event with only the fields that all of a run's events have."""
+        rule = self.current.rule
+        return Event(
+            "status",
+            "",
+            self.services.clock(),
+            rule.name,
+            namespace=rule.namespace,
+            run=run.id,
+            logical_time=time.logical,
+            period_start=time.start,
+            period_end=time.end,
+            timezone=time.zone,
+            about=self._about(run),
+            formerly=rule.former_names,
+            watchers=self._watchers(run),
+        )
 
     def _watchers(self, run: Run) -> tuple[str, ...]:
         """The rules in a run's chain that hear any program. Hearing it would make them loop."""

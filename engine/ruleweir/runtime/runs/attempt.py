@@ -4,8 +4,9 @@ import asyncio
 import inspect
 from collections.abc import Awaitable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeGuard, cast
 
 import msgspec
@@ -24,6 +25,8 @@ LONGEST_TEXT = 4000
 _NO_LIMIT = nullcontext()
 _LARGEST_DATA = 16 * 2**20
 _is_async = lru_cache(256)(inspect.iscoroutinefunction)
+_extras = attrgetter(*(one.name for one in fields(Result) if one.name != "text"))
+_NO_EXTRAS = _extras(Result())
 
 
 async def attempt(
@@ -97,8 +100,8 @@ def checked(answer: Result | Prepared, batch: SpooledBatch | None) -> Result | P
     """Whatever an action returns, the store gets only what it can hold."""
     damaged = batch.damaged() if batch is not None else {}
     text = shorten(mask(str(answer.text))) if isinstance(answer, Result) else ""
-    if not damaged and answer == (plain := Result(text)):
-        return plain
+    if not damaged and isinstance(answer, Result) and _extras(answer) == _NO_EXTRAS:
+        return answer if text is answer.text else Result(text)
     rejected = {**answer.rejected, **damaged}
     if not all(type(n) is int and batch is not None and batch.holds(n) for n in rejected):
         raise NeedsAttention("it rejected a message that is not in its batch. Use Message.number.")
