@@ -1,12 +1,12 @@
 """Bodies as JSON text on one line each."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
 from ruleweir.action import BadMessage, Batch
 from ruleweir.language.json_text import write_json
-from ruleweir.records.encodings import LARGEST_BODY, are_plain
 from ruleweir.records.json import documents
 from ruleweir.records.messages import RecordReader
 
@@ -17,19 +17,33 @@ def json_lines(batch: Batch, rejected: dict[int, str]) -> Iterator[tuple[list[in
     """Numbers and lines, a chunk at a time. Several records in one message become an array."""
     reader = batch.reader
     for chunk in batch.chunks():
+        is_plain = reader.is_plain_json(chunk.bodies, chunk.envelopes)
+        if is_plain and _are_lines(chunk.bodies):
+            yield chunk.numbers, chunk.bodies
+            continue
         numbers, lines = [], []
-        is_plain = reader.message_format == "JSON" and are_plain(chunk.envelopes)
         for number, body, wrapping in zip(
             chunk.numbers, chunk.bodies, chunk.envelopes, strict=True
         ):
             try:
-                is_bare = is_plain and len(body) <= LARGEST_BODY
-                lines.append(_line(body) if is_bare else _decoded(reader, body, wrapping))
+                lines.append(_line(body) if is_plain else _decoded(reader, body, wrapping))
                 numbers.append(number)
             except BadMessage as error:
                 rejected[number] = str(error)
         if lines:
             yield numbers, lines
+
+
+def _are_lines(bodies: list[bytes]) -> bool:
+    """Whether `_line` would leave each of them as it is."""
+    joined = b"".join(bodies)
+    if not bodies or b"\n" in joined or b"\r" in joined:
+        return False
+    with suppress(ValueError, RecursionError):
+        joined.isascii() or joined.decode()
+        # A raw value leaves out the white space around it.
+        return sum(map(len, map(_check, bodies))) == len(joined)
+    return False
 
 
 def _decoded(reader: RecordReader, body: bytes, wrapping: bytes) -> bytes:

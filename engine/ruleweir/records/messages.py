@@ -142,6 +142,12 @@ class RecordReader:
 
         return read
 
+    def is_plain_json(self, bodies: Sequence[bytes], envelopes: Sequence[bytes]) -> bool:
+        """Whether each of these bodies is to be read as one JSON text, just as it stands."""
+        if self.message_format != "JSON" or self.encoding or not encodings.are_plain(envelopes):
+            return False
+        return max(map(len, bodies), default=0) <= encodings.LARGEST_BODY
+
     def map_records(
         self,
         convert: Callable[[dict[str, Any]], T],

@@ -6,7 +6,7 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import accumulate
@@ -94,6 +94,9 @@ def _float_or_decimal(text: str) -> float | Decimal:
 _as_written = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=Constant)
 _as_values = json.JSONDecoder(parse_float=_float_or_decimal, parse_constant=lambda _: None)
 _quickly = msgspec.json.Decoder().decode
+_object = msgspec.json.Decoder(dict[str, Any]).decode
+UNUSUAL = (ValueError, ArithmeticError, RecursionError)
+"""What the quick readers raise for a body that needs a closer look."""
 _quickly_and_exactly = msgspec.json.Decoder(float_hook=_float_or_decimal).decode
 
 
@@ -113,9 +116,14 @@ def read(data: bytes, *, exact: bool = False) -> Any:
     """
     try:
         return _quickly_and_exactly(data) if exact else _quickly(data)
-    except (ValueError, ArithmeticError, RecursionError):
+    except UNUSUAL:
         # It may have a byte order mark, a constant, or half of a surrogate pair.
         return _value(data, _as_values.decode)
+
+
+def read_objects(bodies: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    """What `read` gives for each. Raises `UNUSUAL` at one that is not a plain JSON object."""
+    return map(_object, bodies)
 
 
 def read_as_written(data: bytes) -> Any:

@@ -1,11 +1,13 @@
 """What of a group of deliveries reaches the spool."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from ruleweir import log
 from ruleweir.errors import BadMessage
 from ruleweir.language.expressions import Expression
 from ruleweir.model import Change, Counters, DeadLetter, Group
+from ruleweir.records.json import documents
 from ruleweir.records.messages import RecordReader
 
 
@@ -17,7 +19,12 @@ class Sorted(NamedTuple):
 
 def sort_group(group: Group, when: Expression, reader: RecordReader) -> Sorted:
     """A message passes if any of its records does."""
-    read, holds, outcome = reader.scope_reader([when], group.envelopes), when.holds, Sorted([], {})
+    holds = when.holds
+    if when.names == {"body"} and reader.is_plain_json(group.bodies, group.envelopes):
+        with suppress(BadMessage, *documents.UNUSUAL):
+            records = enumerate(documents.read_objects(group.bodies))
+            return Sorted([at for at, record in records if holds({"body": record})], {})
+    read, outcome = reader.scope_reader([when], group.envelopes), Sorted([], {})
     for at, (wrapping, body) in enumerate(zip(*group, strict=True)):
         try:
             # Each record is tried, so that one which cannot be compared is found here.
