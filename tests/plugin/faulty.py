@@ -53,9 +53,11 @@ def wrap(owner, name):
     return replace
 
 
-def watch(owner, name, step):
+def watch(owner, name, step, only_if=lambda *_, **__: True):
     @wrap(owner, name)
     def _(inner, *given, **named):
+        if not only_if(*given, **named):
+            return inner(*given, **named)
         if is_ordered("before", step):
             die()
         answer = inner(*given, **named)
@@ -69,6 +71,8 @@ watch(SqlStore, "settle", "settled")
 watch(FileWritingAction, "prepare_group", "drafted")
 watch(FileWritingAction, "commit", "renamed")
 watch(FileWritingAction, "commit_group", "renamed")
+watch(FileWritingAction, "prepare_group", "group-drafted", lambda _, calls: len(calls) > 1)
+watch(FileWritingAction, "commit_group", "group-renamed")
 watch(TableAction, "prepare", "drafted")
 watch(TableAction, "commit", "renamed")
 doomed = []
@@ -80,6 +84,8 @@ def steps(change):
         yield "fixed", run.rule
     for run in change.runs:
         yield "prepared" if run.prepared else run.status.lower(), run.rule
+    if len(change.runs) > 1 and change.runs[0].status == "COMPLETED":
+        yield "group-completed", change.runs[0].rule
     for (key, _), event in change.gathered.items():
         yield "gathered" if event else "", key
     if "published" in change.cursors:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ruleweir.action import Batch, Context, Prepared
 from ruleweir.action.protocols import WorksInGroups
 from ruleweir.core.run_order import GROUP_BATCHES, GROUP_MESSAGES, GROUPS_AT_ONCE
-from ruleweir.errors import Unavailable
+from ruleweir.errors import NeedsAttention, Unavailable
 from ruleweir.runtime.thread_limit import ThreadLimit
 
 
@@ -74,7 +74,10 @@ class PrepareGroups:
 
 def _prepared(action: WorksInGroups, group: list[_Call]) -> list[Prepared] | BaseException:
     try:
-        return action.prepare_group([(call.context, call.batch) for call in group])
+        answers = action.prepare_group([(call.context, call.batch) for call in group])
+        if len(answers) != len(group):
+            raise NeedsAttention("its prepare_group must return one answer for each batch.")
+        return answers
     except BaseException as error:
         return error if len(group) == 1 or isinstance(error, Unavailable) else GroupFailed()
 
