@@ -45,13 +45,16 @@ def test_no_run_is_lost_or_doubled_with_a_kill_at_each_step(engine, rabbit, hdfs
     whole = engine.command
     for turn, crash in enumerate(crashes):
         ids = range(30 * turn, 30 * turn + 30)
-        rabbit.publish("tests", name, numbered(ids.start, ids.stop), ids=ids)
+        # Events that are heard together fire their rule at once, and nothing is gathered.
+        early, bodies = 10 if "gathered" in crash else 30, numbered(ids.start, ids.stop)
+        rabbit.publish("tests", name, bodies[:early], ids=ids[:early])
         report = {"kind": "status", "program": "outside", "status": "COMPLETED", "id": turn}
         rabbit.publish("", name, [json.dumps(report).encode()] * 2)
         engine.command = [sys.executable, "-m", "faulty"]
         order(engine, "crash", crash)
         engine.launch()
         assert engine.process.wait(60) == -9, crash
+        rabbit.publish("tests", name, bodies[early:], ids=ids[early:])
         engine.command = whole
         engine.start().until(
             lambda n=turn + 1: [run.status for run in engine.history("third")] == ["COMPLETED"] * n

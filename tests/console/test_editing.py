@@ -55,6 +55,8 @@ def console(shared_console):
     yield shared_console
     shared_console.page.unroute_all(behavior="ignoreErrors")
     shared_console.page.keyboard.press("Escape")
+    # Or the next test would take this one's toast for its own.
+    shared_console.page.evaluate("document.querySelector('#toasts button')?.click()")
 
 
 def yearly(name, **keys):
@@ -216,7 +218,7 @@ def test_a_run_takes_a_payload_and_a_bad_one_is_offered_again(console, client, n
     expect(console.page.get_by_role("alert")).to_contain_text("not valid JSON")
     box.fill(box.input_value() + "}")
     console.answer("Run")
-    expect(toast(console)).to_contain_text("Started a run")
+    expect(toast(console)).to_contain_text(f"Started a run of “{name}”")
     (run,) = client.history(name).items
     assert client.wait(run.id).stages[0].result == "id 9007199254740993"
 
