@@ -93,6 +93,9 @@ class RetentionAction(Action[RetentionSettings]):
             moment, state, note = asked, [min(max(asked, believed), context.clock()), None], ""
         before = moment - settings.keep
         with context.open_dataset(settings.rule, settings.dataset) as (dataset, its_context):
+            tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
+            if tracker and not settings.dry_run:
+                tracker.note_expiry(context, before)
             text = dataset.expire(its_context, before, dry_run=settings.dry_run)
         return Result(text + note, saves={key: state})
 

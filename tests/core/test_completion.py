@@ -6,7 +6,7 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruleweir.core.completion import Bulk, CompletionState, after_commit, while_idle
+from ruleweir.core.completion import Bulk, CompletionState, after_commit, after_growth, while_idle
 
 NEW, MINUTE = CompletionState(), 60_000
 
@@ -124,3 +124,21 @@ def test_every_write_is_followed_by_an_event_and_only_the_first_can_be_on_time(b
         announced |= dict(completed).keys()
     state, completed, _ = idle(state, 1002)
     assert (dict(completed).keys(), state.open, state.written_at) == (waiting, {}, {})
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sets(st.sampled_from("abc")))))
+def test_every_further_row_is_told_of_within_the_lateness_and_no_more_often(steps):
+    state, now, untold = {}, 0, {}
+    for pause, written in [*steps, (5, set())]:
+        now += pause
+        untold = dict.fromkeys(written, now) | untold
+        state, due = after_growth(state, written, lateness=5, now=now)
+        assert due == sorted(name for name, since in untold.items() if now - since >= 5)
+        untold = {name: since for name, since in untold.items() if name not in due}
+    assert state == untold == {}
+
+
+def test_growth_that_a_clock_ahead_has_noted_is_due_by_the_right_clock():
+    state, _ = after_growth({}, ["a"], lateness=5, now=10**9)
+    state, due = after_growth(state, [], lateness=5, now=100)
+    assert (due, after_growth(state, [], lateness=5, now=105)) == ([], ({}, ["a"]))

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from ruleweir_actions.tables.writing import BatchWriter, Written
 
 S = TypeVar("S", bound=TableSettings)
+WHOLE_TABLE = "*"
+"""The one partition of a table with no `partitionBy`. What is derived from it replaces itself."""
 _CLEANS_EVERY_MS = 3_600_000
 _STORAGE_FIELDS = FileSettings.model_fields.keys() - {"dataset"}
 
@@ -158,7 +160,7 @@ class TableAction(TwoPhaseAction[S], Dataset):
         data = {"table": url, "rows": sum(file.rows for file in plan.files)}
         if not (tracker := self.partition_tracker):
             (dataset,) = self.datasets(self.settings, context.rule)
-            whole = [Partition(dataset, context.idempotency_key, url)] * bool(names)
+            whole = [Partition(dataset, WHOLE_TABLE, url)] * bool(names)
             return Result(text, data=data, partitions=whole)
         if plan.replaces:
             raised = tracker.replaced(context, names)
@@ -191,6 +193,8 @@ class TableAction(TwoPhaseAction[S], Dataset):
         return nullcontext(self._dataset(context).read_partitions(names))
 
     def partitions_during(self, context: Context, start: int, end: int) -> list[str]:
+        if not self.settings.partition_by:
+            return [WHOLE_TABLE] if self.table.load() else []
         return self._dataset(context).partitions_during(start, end)
 
     def compact(

@@ -38,6 +38,8 @@ class Partition:
     late: bool = False
     period: Period | None = None
     """The start, end and zone of a time partition."""
+    grown: bool = False
+    """It has no time, and has had more rows since its event. Only transforms hear of that."""
 
 
 class RefusedRows(NamedTuple):

@@ -15,6 +15,7 @@ from ruleweir.core.completion import (
     Completed,
     CompletionState,
     after_commit,
+    after_growth,
     while_idle,
 )
 from ruleweir.model import to_millis
@@ -26,8 +27,8 @@ class PartitionTracker:
     """Finds the partitions that are complete. An action keeps one as its `partition_tracker`.
 
     The action calls `committed` after each commit, and returns that result's `partitions`,
-    `saves` and `watermark`, which the engine records together. The engine calls `when_idle` each
-    second while the rule has nothing to do.
+    `saves` and `watermark`, which the engine records together. The engine calls `when_idle` while
+    the rule has nothing to do.
     """
 
     identity: str
@@ -64,10 +65,13 @@ class PartitionTracker:
             n: key for n, key in keys.items() if not (key in known or context.state.load(key)[0])
         }
         known |= dict.fromkeys(keys.values(), True)
-        partitions = self._partitions(context, [Completed(name, late=False) for name in new])
-        saves: dict[str, Any] = dict.fromkeys(new.values(), True)
+        untimed = Result(
+            partitions=self._partitions(context, [Completed(name, late=False) for name in new]),
+            saves=dict.fromkeys(new.values(), True),
+        )
+        untimed = _beside(self._grown(context, keys.keys() - new.keys(), known), untimed)
         if not self.period_of:
-            return Result(partitions=partitions, saves=saves)
+            return untimed
         before = known.get(progress := self._key("progress", context)) or self._load(context)
         advance = after_commit(
             before,
@@ -79,9 +83,7 @@ class PartitionTracker:
         )
         known[progress] = advance.state
         timed = self._complete(context, advance, advance.state.open.keys() - before.open.keys())
-        return replace(
-            timed, partitions=[*partitions, *timed.partitions], saves={**saves, **timed.saves}
-        )
+        return _beside(timed, untimed)
 
     def replaced(self, context: Context, names: Iterable[str]) -> Result:
         """Complete at once the partitions that a replacement wrote to or emptied.
@@ -100,14 +102,43 @@ class PartitionTracker:
         return replace(result, saves={**dict.fromkeys(keys.values(), True), **result.saves})
 
     def when_idle(self, context: Context) -> Result:
+        grown = self._grown(context, (), {})
+        if not self.period_of:
+            return grown
         now, settled = context.clock(), context.settled_until()
         state = self._load(context)
         advance = while_idle(state, lateness=self.lateness, now=now, settled_until=settled)
-        return Result(partitions=[]) if advance.state == state else self._complete(context, advance)
+        if advance.state == state:
+            return grown
+        return _beside(self._complete(context, advance), grown)
+
+    def note_expiry(self, context: Context, before: int) -> None:
+        """Call this before removing the partitions that ended by then."""
+        while True:
+            version, stored = context.state.load(key := f"expired:{self.identity}")
+            furthest = max(before, stored[0]) if stored else before
+            if context.state.save(key, version, [furthest, context.clock()]):
+                return
+
+    def has_expired(self, context: Context, name: str, since: int) -> bool:
+        """Whether the rows that a partition held at that time have been removed."""
+        before, at = context.state.load(f"expired:{self.identity}")[1] or (0, -1)
+        return bool(at >= since and (period := self._period(name)) and period.end <= before)
 
     def open_partitions(self, context: Context) -> set[str]:
         """The time partitions that have rows and have yet to raise their event."""
         return set(map(self.spelling(context), self._load(context).open))
+
+    def _grown(self, context: Context, written: Collection[str], known: dict[str, Any]) -> Result:
+        """Note more rows in partitions with no time, and tell of those noted `lateness` ago."""
+        key, now = self._key("grown", context), context.clock()
+        before = known[key] if key in known else context.state.load(key)[1] or {}
+        known[key], due = after_growth(before, written, lateness=self.lateness, now=now)
+        partitions = self._partitions(context, [Completed(name, late=True) for name in due])
+        return Result(
+            partitions=[replace(partition, grown=True) for partition in partitions],
+            saves={} if known[key] == before else {key: known[key]},
+        )
 
     def _complete(self, context: Context, advance: Advance, opened: Collection[str] = ()) -> Result:
         partitions = self._partitions(context, advance.completed)
@@ -148,3 +179,11 @@ class PartitionTracker:
 
     def _key(self, kind: str, context: Context, *more: str) -> str:
         return ":".join((kind, self.identity, context.rule_key, *more))
+
+
+def _beside(result: Result, earlier: Result) -> Result:
+    return replace(
+        result,
+        partitions=[*earlier.partitions, *result.partitions],
+        saves={**earlier.saves, **result.saves},
+    )

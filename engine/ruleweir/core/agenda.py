@@ -138,6 +138,8 @@ class Agenda:
         self._follow_clock_back(now)
         if event.at < self.trigger_state.hears_from or not self.plan:
             return
+        if event.grown and not self.plan.reads_partitions:
+            return
         self._tend_joins(now)
         if event.local:
             clock = self.origin.clock

@@ -115,6 +115,21 @@ def while_idle(
     return _complete(replace(state, mark=mark), quiet, until - lateness)
 
 
+def after_growth(
+    grown_at: Mapping[str, int], written: Collection[str], *, lateness: int, now: int
+) -> tuple[dict[str, int], list[str]]:
+    """Take more rows for partitions with no time. Returns those that wait, and those that are due.
+
+    Such a partition never ends, so it is due `lateness` after the first row that nobody has been
+    told of. A steady feed then has it read again at that pace, and not after every batch.
+    """
+    since = {
+        name: min(at, now) for name, at in (dict.fromkeys(written, now) | {**grown_at}).items()
+    }
+    due = sorted(name for name, at in since.items() if at + lateness <= now)
+    return {name: at for name, at in since.items() if at + lateness > now}, due
+
+
 def _complete(state: CompletionState, names: Collection[str], reached: int) -> Advance:
     done, late = set(names), set(state.late)
     if done:

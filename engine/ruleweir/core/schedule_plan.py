@@ -20,6 +20,8 @@ class SchedulePlan:
     input: RunInput
     zone: str = ""
     """The schedule's own time zone, if it names one."""
+    reads_partitions: bool = False
+    """Whether a transform takes the partitions that fire a run for its `records`."""
 
     @cached_property
     def joins_events(self) -> bool:

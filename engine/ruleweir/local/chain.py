@@ -127,7 +127,7 @@ def _each_once(events: list[Event]) -> list[Event]:
     last = {
         (event.kind, event.program, event.dataset, event.partition): event
         for event in events
-        if event.kind == "partition" or event.logical_time == _END_OF_TIME
+        if (event.kind == "partition" and not event.grown) or event.logical_time == _END_OF_TIME
     }
     return [last[key] for key in sorted(last)]
 

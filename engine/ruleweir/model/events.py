@@ -94,6 +94,8 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     timezone: str = ""
     timed: bool = False
     """Whether it is a time partition of one of our datasets, which a watermark follows."""
+    grown: bool = False
+    """Whether it says that a partition with no time has more rows. Only transforms hear it."""
     local: bool = False
     """Whether its logical time was reported with no zone, and so is read in the listener's."""
     watchers: tuple[str, ...] = ()
@@ -132,13 +134,13 @@ class Event(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
 
     @property
     def is_public(self) -> bool:
-        return self.kind != "watermark"
+        return self.kind != "watermark" and not self.grown
 
     def public(self) -> dict[str, Any]:
         """Return the event as subscribers get it."""
         fields: dict[str, Any] = to_builtins(self)
         fields["at"] = to_iso(self.at)
-        for internal in ("timed", "local", "watchers"):
+        for internal in ("timed", "grown", "local", "watchers"):
             fields.pop(internal, None)
         for name in ("logicalTime", "periodStart", "periodEnd"):
             if name in fields:

@@ -1,6 +1,7 @@
 """A whole rule."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -9,7 +10,7 @@ from pydantic_core import InitErrorDetails
 
 from ruleweir.core.schedule_plan import SchedulePlan
 from ruleweir.core.timetables.timetable import Timetable
-from ruleweir.core.triggers import leaves
+from ruleweir.core.triggers import Partitions, leaves
 from ruleweir.language.expressions import Expression, path_expression
 from ruleweir.language.fields import Count, Jmespath, OneOrMore, Word, choice
 from ruleweir.language.rule_model import fault
@@ -168,7 +169,11 @@ class Rule(Routing):
     def plan(self) -> SchedulePlan | None:
         if not isinstance(self.schedule, Triggered):
             return None
-        return self.schedule.plan(self.name_key, self.scope, has_input=self.input is not None)
+        plan = self.schedule.plan(self.name_key, self.scope, has_input=self.input is not None)
+        if self.input or not self.transforms():
+            return plan
+        reads = any(isinstance(leaf, Partitions) for leaf in leaves(plan.trigger))
+        return replace(plan, reads_partitions=reads)
 
     @cached_property
     def about(self) -> dict[str, Any]:

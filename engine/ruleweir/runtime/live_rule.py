@@ -288,7 +288,11 @@ class LiveRule:
             self._deadlines = None
 
     async def _is_idle(self) -> bool:
-        return self._input is not None and await self._input.is_idle()
+        if self._input and self._rule.input:
+            return await self._input.is_idle()
+        # With no input, all its runs are made where its lease is.
+        agenda = self._schedule and self._schedule.agenda
+        return bool(agenda and not agenda.waiting and not self._runner.order.running())
 
     async def _obey(self, command: Command) -> None:
         if command.kind != "tail":  # It is repeated every few seconds.

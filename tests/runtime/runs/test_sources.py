@@ -115,3 +115,103 @@ async def test_whole_rows_can_be_written_under_the_same_partitions(sim, out):
     sim.service.retry(sim.runs()[0].id)
     await sim.until(lambda: sim.runs()[0].status == "COMPLETED", sim.runs)
     await until_rows(sim, out / "large", "hr, v, _rescued", [(10, 2, None)])
+
+
+WRITERS = ["ParquetAction", "DeltaAction", "IcebergAction"]
+BY_SHOP = "SELECT shop, sum(v) AS total FROM records GROUP BY shop"
+
+
+def sales(*rows):
+    return [json.dumps({"shop": shop, "v": v}).encode() for shop, v in rows]
+
+
+def apply_writer(sim, writer, schedule, out, **parameters):
+    writes = {"type": writer, "parameter": {"url": str(out / "raw"), "dataset": "d", **parameters}}
+    document = {"RuleName": "land", "schedule": schedule, "actions": [writes]}
+    if schedule["trigger"] == "periodic":
+        document["input"] = {"type": "MQ", "MQName": "q"}
+    sim.service.apply(load_document(document, "test"))
+
+
+@pytest.mark.parametrize("writer", WRITERS[1:])
+async def test_a_result_from_a_whole_table_replaces_the_one_before(sim, out, writer):
+    apply_writer(sim, writer, count_window(2), out)
+    await sim.apply(
+        {"trigger": "partitions", "dataset": "d"}, parquet(out / "sums"), transform=BY_SHOP
+    )
+    await sim.deliver(sales(("a", 1), ("b", 2)))
+    await until_rows(sim, out / "sums", "shop, total", [("a", 1), ("b", 2)])
+    await sim.deliver(sales(("a", 4), ("c", 8)))
+    await until_rows(sim, out / "sums", "shop, total", [("a", 5), ("b", 2), ("c", 8)])
+    doubled = "SELECT shop, 2 * sum(v) AS total FROM records GROUP BY shop"
+    await sim.apply(
+        {"trigger": "partitions", "dataset": "d"}, parquet(out / "sums"), transform=doubled
+    )
+    sim.service.trigger("r")
+    await until_rows(sim, out / "sums", "shop, total", [("a", 10), ("b", 4), ("c", 16)])
+
+
+@pytest.mark.parametrize("lateness", ["0s", "1s"])
+@pytest.mark.parametrize("writer", WRITERS)
+async def test_further_rows_correct_the_result_of_a_partition_with_no_time(
+    sim, out, writer, lateness
+):
+    apply_writer(sim, writer, count_window(2), out, partitionBy="shop", lateness=lateness)
+    trigger = {"trigger": "partitions", "dataset": "d"}
+    await sim.apply(trigger, parquet(out / "sums"), transform=BY_SHOP)
+    await sim.apply(trigger, {"type": "LogAction", "parameter": {}}, name="listener")
+    await sim.deliver(sales(("a", 1), ("b", 2)))
+    await until_rows(sim, out / "sums", "shop, total", [("a", 1), ("b", 2)])
+    await sim.deliver(sales(("a", 4), ("c", 8)))
+    if lateness != "0s":
+        await until_rows(sim, out / "sums", "shop, total", [("a", 1), ("b", 2), ("c", 8)])
+        await sim.at(1)
+    await until_rows(sim, out / "sums", "shop, total", [("a", 5), ("b", 2), ("c", 8)])
+    assert len(sim.runs()) == 4
+    assert len(sim.runs("listener")) == 3
+    events = [one for one in sim.service.store.events_after(0, 999)[1] if one.kind == "partition"]
+    told = [one.partition for one in events if one.is_public and one.dataset == "d"]
+    assert sorted(told) == ["shop=a", "shop=b", "shop=c"]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+async def test_the_partitions_of_a_rule_with_no_input_complete_when_it_is_quiet(sim, out, writer):
+    payload = [{"at": "2024-03-01T10:00:00Z", "v": v} for v in (1, 2)]
+    schedule = {"trigger": "cron", "cron": "0 0 1 1 *", "payload": payload}
+    daily = {"time": "at", "unit": "day"}
+    apply_writer(sim, writer, schedule, out, partitionBy=daily, lateness="0s")
+    await sim.apply(
+        {"trigger": "partitions", "dataset": "d"}, parquet(out / "sums"), transform=TOTAL
+    )
+    sim.service.trigger("land")
+    await until_rows(sim, out / "sums", "n, total", [(2, 3)])
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+async def test_a_late_row_does_not_replace_a_result_whose_rows_have_expired(sim, out, writer):
+    daily = {"time": "at", "unit": "day"}
+    apply_writer(sim, writer, count_window(2), out, partitionBy=daily, lateness="0s")
+    await sim.apply(
+        {"trigger": "partitions", "dataset": "d"}, parquet(out / "sums"), transform=TOTAL
+    )
+    expires = {"type": "RetentionAction", "parameter": {"rule": "land", "keep": "1d"}}
+    await sim.apply({"trigger": "cron", "cron": "0 0 1 1 *"}, expires, name="tidy")
+    await sim.deliver(bodies(("01T10", 1), ("01T11", 2)))
+    await until_rows(sim, out / "sums", "n, total", [(2, 3)])
+    await sim.at(1)
+    sim.service.trigger("tidy")
+    await sim.until(lambda: [run.status for run in sim.runs("tidy")] == ["COMPLETED"])
+    await sim.deliver(bodies(("01T12", 4), ("02T12", 8)))
+
+    def ended():
+        return sorted(run.status for run in sim.runs() if run.finished_at)
+
+    await sim.until(lambda: len(ended()) == 3, sim.runs)
+    assert ended() == ["COMPLETED", "COMPLETED", "FAILED"]
+    (failed,) = [run for run in sim.runs() if run.status == "FAILED"]
+    assert "dt=2024-03-01" in failed.reason
+    assert "ruleweir trigger" in failed.reason
+    assert query(out / "sums", "n, total", "ORDER BY dt") == [(2, 3), (1, 8)]
+    sim.service.trigger("r", logical_time="2024-03-01T00:00:00Z")
+    await sim.until(lambda: len(ended()) == 4, sim.runs)
+    assert query(out / "sums", "n, total", "ORDER BY dt") == [(1, 4), (1, 8)]

@@ -55,6 +55,7 @@ class Announcer:
                 path=seal(partition.path),
                 late=bool(partition.late),
                 timed=bool(partition.period and result.watermark),
+                grown=partition.grown,
             )
             for partition in result.partitions
         ]

@@ -19,7 +19,8 @@ from ruleweir.runtime.services import Services, pause
 
 T = TypeVar("T")
 _BETWEEN_ROUNDS = 2
-_IDLE_CHECKS = 1
+_IDLE_CHECKS, _RAREST_CHECKS = 1, 60
+_CHECKS_IN_A_LATENESS = 10
 
 
 class ActionMaintenance:
@@ -40,7 +41,7 @@ class ActionMaintenance:
         self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
         self._guard = LeapGuard(services.clock())
-        loops = {"completion": self._completion} if rule.input else {}
+        loops = {"completion": self._completion}
         loops |= {"maintenance": self._maintenance} if rule.input or _maintains(rule) else {}
         loops |= {"follow-up": self._follow_up} if _followers(rule) else {}
         self._ran = {part: asyncio.Event() for part in loops}
@@ -84,9 +85,9 @@ class ActionMaintenance:
         return bool(specs)
 
     async def _completion(self) -> bool:
-        specs = await self._specs(_has_time_partitions)
+        specs = await self._specs(lambda action: bool(action.partition_tracker))
         if specs:
-            await asyncio.sleep(_IDLE_CHECKS)
+            await asyncio.sleep(await self._between_checks(specs))
         may_complete = specs and self._guard.trusts(self._services.clock())
         for spec in specs if may_complete and await self._is_idle() else ():
             await self._actions.state_lock.acquire()
@@ -97,6 +98,17 @@ class ActionMaintenance:
             finally:
                 self._actions.state_lock.release()
         return bool(specs)
+
+    async def _between_checks(self, specs: list[ActionSpec]) -> float:
+        """Time partitions follow their messages closely. Other rules may number thousands."""
+        seconds: list[float] = [_RAREST_CHECKS]
+        for spec in specs:
+            async with self._actions.using(spec) as action:
+                tracker = action.partition_tracker
+                assert tracker
+                is_urgent = self.rule.input and tracker.period_of
+                seconds.append(0 if is_urgent else tracker.lateness / 1000 / _CHECKS_IN_A_LATENESS)
+        return max(min(seconds), _IDLE_CHECKS)
 
     async def _follow_up(self) -> bool:
         self._ran["follow-up"].clear()
@@ -138,7 +150,3 @@ def _followers(rule: Rule) -> list[ActionSpec]:
 
 def _maintains(rule: Rule) -> bool:
     return any(issubclass(action_class(spec.type), Maintains) for spec in rule.actions)
-
-
-def _has_time_partitions(action: Action[Any]) -> bool:
-    return bool(action.partition_tracker and action.partition_tracker.period_of)

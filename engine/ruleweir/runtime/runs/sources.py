@@ -40,9 +40,7 @@ class Sources(msgspec.Struct, frozen=True):
 
 def reads_partitions(rule: Rule) -> bool:
     """Whether the rule has a transform whose `records` are the partitions that fire it."""
-    if rule.input or not (rule.transform or any(spec.transform for spec in rule.actions)):
-        return False
-    return bool(_partition_triggers(rule))
+    return bool(rule.plan and rule.plan.reads_partitions)
 
 
 def _partition_triggers(rule: Rule) -> list[Partitions]:
@@ -69,6 +67,8 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
                 waiting.append(stored)
                 continue
             group = msgspec.convert(stored, Sources)
+            if any(event.late for event in context.events):
+                _refuse_if_expired(rule, context, group)
             read_at, partitions = max(read_at, group.read_at + 1), group.partitions | partitions
             waiting += group.partitions
         first, *others = sorted(partitions)
@@ -78,6 +78,26 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
             if stored != entry:
                 store.save(prefix + one, version, entry)
     return sources
+
+
+def _refuse_if_expired(rule: Rule, context: Context, earlier: Sources) -> None:
+    """A few late rows must not take the place of a result whose other rows are gone."""
+    by_dataset = defaultdict(list)
+    for writer, dataset_name, name in earlier.partitions.values():
+        by_dataset[writer, dataset_name].append(name)
+    for source, names in by_dataset.items():
+        with open_source(context, *source) as (dataset, its_context, _):
+            tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
+            since = earlier.read_at
+            gone = [
+                one for one in names if tracker and tracker.has_expired(its_context, one, since)
+            ]
+        if gone:
+            raise NeedsAttention(
+                f'late rows have come, but retention has removed the earlier rows of "{gone[0]}". '
+                "The result that was made from those is kept. To replace it with one from the rows "
+                f'that are there now, run `ruleweir trigger "{rule.name}" --for TIME`.'
+            )
 
 
 def _fired(store: Store, rule: Rule, context: Context) -> Iterator[tuple[str, SourcePartition]]:
