@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from ruleweir.action import Action, Batch, Context, Result
+from ruleweir.action import Action, Batch, Context, NeedsAttention, Result
 from ruleweir_actions.sql.settings import SqlSettings
 
 
@@ -37,6 +37,12 @@ class SqlAction(Action[SqlSettings]):
         return f'the table "{self.settings.table}" can be written to'
 
     def run(self, context: Context, batch: Batch) -> Result:
+        if context.corrects and not self.settings.key:
+            raise NeedsAttention(
+                "new rows have changed a result that was inserted before, and inserting it again "
+                'would double its rows. Give the action a "key" and retry, or delete those rows '
+                f'and run `ruleweir trigger "{context.rule}" --for TIME`.'
+            )
         rejected: dict[int, str] = {}
         rows = self._writer.write(context, batch, rejected) if len(batch) else 0
         return Result(

@@ -156,6 +156,8 @@ class Context(msgspec.Struct, frozen=True):
     were ever read together with one of them."""
     sources_read_at: int = 0
     """When those were read, in epoch milliseconds. Rows from an earlier reading are out of date."""
+    corrects: bool = False
+    """The sources have new rows, and this run's rows supersede those of an earlier run."""
 
     open_log: Callable[[], AbstractContextManager[Callable[[bytes], None]]] = _no_log
     """`with context.open_log() as write` adds one program's output to `ruleweir logs`."""

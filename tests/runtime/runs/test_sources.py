@@ -1,7 +1,8 @@
 """Transforms over the partitions that fire a rule."""
 
 import json
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import duckdb
 import pytest
@@ -215,3 +216,38 @@ async def test_a_late_row_does_not_replace_a_result_whose_rows_have_expired(sim,
     sim.service.trigger("r", logical_time="2024-03-01T00:00:00Z")
     await sim.until(lambda: len(ended()) == 4, sim.runs)
     assert query(out / "sums", "n, total", "ORDER BY dt") == [(1, 4), (1, 8)]
+
+
+@pytest.mark.parametrize("writer", WRITERS[:2])
+async def test_a_corrected_result_is_not_inserted_beside_the_first(sim, out, tmp_path, writer):
+    database = tmp_path / "sums.db"
+
+    def execute(statement):
+        with closing(sqlite3.connect(database, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+
+    async def until_ended(*statuses):
+        await sim.until(lambda: tuple(run.status for run in sim.runs()) == statuses, sim.runs)
+
+    async def apply(**parameters):
+        parameters |= {"url": f"sqlite:///{database}", "table": "sums"}
+        inserts = {"type": "SqlAction", "parameter": parameters, "retries": 0}
+        await sim.apply({"trigger": "partitions", "dataset": "d"}, inserts, transform=BY_SHOP)
+
+    parts = {"partitionBy": "shop", "lateness": "0s"} if writer == "ParquetAction" else {}
+    apply_writer(sim, writer, count_window(2), out, **parts)
+    await apply()
+    await sim.deliver(sales(("a", 1), ("a", 2)))
+    await until_ended("FAILED")  # For want of the table. Its retry is no correction.
+    execute("CREATE TABLE sums (shop text, total integer)")
+    sim.service.retry("r")
+    await until_ended("COMPLETED")
+    await sim.deliver(sales(("a", 4), ("a", 8)))
+    await until_ended("COMPLETED", "FAILED")
+    assert '"key"' in sim.runs()[1].reason
+    assert execute("SELECT * FROM sums") == [("a", 3)]
+    execute("CREATE UNIQUE INDEX shops ON sums (shop)")
+    await apply(key="shop")
+    sim.service.retry("r")
+    await until_ended("COMPLETED", "COMPLETED")
+    assert execute("SELECT * FROM sums") == [("a", 15)]

@@ -36,6 +36,15 @@ class Sources(msgspec.Struct, frozen=True):
     partitions: dict[str, SourcePartition] = {}
     """By an id that all the rules which write to one place agree on."""
     read_at: int = 0
+    first_run: str = ""
+    """A run that was the first to read some of them."""
+
+    def are_corrected_by(self, context: Context) -> bool:
+        """Whether new rows, and not a user's command, have this run read them once more."""
+        is_change = any(
+            one.kind == "partition" and (one.late or not one.timed) for one in context.events
+        )
+        return is_change and self.first_run != context.run_id
 
 
 def reads_partitions(rule: Rule) -> bool:
@@ -58,6 +67,7 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
         return Sources()
     with store.lock(prefix := f"sources:{rule.key}:", context.cancelled):
         read_at, waiting, seen = context.clock(), list(partitions), set[str]()
+        first_run = context.run_id
         for one in waiting:
             # A partition's entry is its group, or else the id of the partition that holds that.
             if one in seen or (stored := store.load(prefix + one)[1]) is None:
@@ -70,9 +80,10 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
             if any(event.late for event in context.events):
                 _refuse_if_expired(rule, context, group)
             read_at, partitions = max(read_at, group.read_at + 1), group.partitions | partitions
+            first_run = first_run if group.first_run == context.run_id else group.first_run
             waiting += group.partitions
         first, *others = sorted(partitions)
-        sources = Sources({one: partitions[one] for one in (first, *others)}, read_at)
+        sources = Sources({one: partitions[one] for one in (first, *others)}, read_at, first_run)
         for one, entry in {first: sources, **dict.fromkeys(others, first)}.items():
             version, stored = store.load(prefix + one)
             if stored != entry:

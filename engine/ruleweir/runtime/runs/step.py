@@ -110,7 +110,10 @@ async def perform(
         if not found.partitions:
             return skipped(spec, "the dataset has no partition for this run's time")
         context = msgspec.structs.replace(
-            context, sources=tuple(found.partitions), sources_read_at=found.read_at
+            context,
+            sources=tuple(found.partitions),
+            sources_read_at=found.read_at,
+            corrects=found.are_corrected_by(context),
         )
         partitions = None if is_handed_on else found
     rows: Batch | None = None
