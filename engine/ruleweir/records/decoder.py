@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from ruleweir.records.protobuf.reader import ProtobufReader
 
 _NO_PROTO_FILE = '. To read it as protobuf, give the action a "protoFile".'
+_HOW_TO_RETYPE = (
+    "A transform's types follow those of its records, so cast the column in the query. To change "
+    'it for good, declare it in the action\'s "schema" and run `ruleweir repair`.'
+)
 _METADATA_VALUES: dict[str, Callable[[Chunk], list[Any]]] = {
     "_arrived_at": lambda chunk: [millis * 1000 for millis in chunk.arrived_ms],
     "_routing_key": Chunk.routing_keys,
@@ -179,11 +183,11 @@ class Decoding:
             _refuse_directory_names(settings, wanted)
             try:
                 self.layout = self._store.holding([*self._declarations, wanted])
-            except NeedsAttention:
+            except NeedsAttention as error:
                 # Another batch may have widened a column since this one saw the schema.
                 self.layout = self._store.holding(self._declarations)
                 if columns_for(chunk.table, self.layout.stored.root, settings.declared) == wanted:
-                    raise
+                    raise NeedsAttention(f"{error} {_HOW_TO_RETYPE}") from None
                 return self._typed(chunk)
             self._decoder.fitted = self.layout, wanted
         table = fitted(chunk.table, self.layout.stored.root, self.layout.schema)

@@ -54,6 +54,10 @@ def _beside(wanted: Column, stored: Column | None, values: pa.ChunkedArray) -> C
     if wanted.kind == "list" and wanted.element:
         element = _beside(wanted.element, stored and stored.element, pc.list_flatten(values))
         return Column("list", element=element)
+    if wanted.kind == "map" and wanted.element:
+        entries = pc.list_flatten(values.cast(pa.list_(values.type.field(0))))
+        element = _beside(wanted.element, stored and stored.element, pc.struct_field(entries, [1]))
+        return Column("map", key=wanted.key, element=element)
     if wanted.kind != "long":
         return wanted
     if stored and stored.kind in ("double", "decimal"):

@@ -203,8 +203,8 @@ def _misfit(root: Column, pointer: str, value: str) -> str:
     name, column = ".".join(steps_of(pointer)), locate(root, pointer).column
     kind = f"its type, {column.sql()}" if column and column.kind != "null" else "any column"
     return (
-        f'"{name}" is {value}, which does not fit {kind}, so the transform would read it as '
-        'null. Declare a type that holds it in the input\'s "schema".'
+        f'"{name}" is {value}, which does not fit {kind}, so the transform would lose it. '
+        'Declare a type that holds it in the input\'s "schema".'
     )
 
 
