@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks.clients import drain_with_ruleweir, script
+from benchmarks.clients import drain_with_ruleweir, script, until_idle
 from benchmarks.drain import Servers
 from ruleweir.core.key_index import Keys
 from ruleweir.model.claims import Claim, Claimant
@@ -37,7 +37,9 @@ def measure(servers, options, keys):
     The CPU time includes loading them.
     """
     home, engines = Path(tempfile.mkdtemp(dir=servers.scratch)), []
-    script("fill_queue.py", url=servers.rabbit.url, queue=home.name, count=options.count, seed=1)
+    # A classic queue is so slow that it would hide the cost of the keys.
+    queue = {"url": servers.rabbit.url, "queue": home.name, "type": "quorum"}
+    script("fill_queue.py", **queue, count=options.count, seed=1)
     document = rule("bench", parquet(home / "out"), schedule=count_window(options.window))
     document["input"] = {"type": "MQ", "MQName": home.name}
     if keys:
@@ -47,6 +49,7 @@ def measure(servers, options, keys):
         engines.append(engine)
         if keys:
             remember(engine.state, document, keys)
+        until_idle(servers.rabbit.process.pid)
 
     found = drain_with_ruleweir(servers.rabbit, home, [document], options.count, before=before)
     assert query(home / "out", "count(*)") == [(options.count,)]
@@ -58,16 +61,16 @@ def measure(servers, options, keys):
 def main(arguments):
     parser = argparse.ArgumentParser("python -m benchmarks dedupe", description=__doc__)
     parser.add_argument("--keys", type=int, default=10_000_000)
-    parser.add_argument("--count", type=int, default=600_000, help="a multiple of the window")
+    parser.add_argument("--count", type=int, default=400_000, help="a multiple of the window")
     parser.add_argument("--window", type=int, default=10_000)
     options = parser.parse_args(arguments)
     print("| keys | messages/s | share | CPU µs | first run, s | peak MB |")
     print("|" + " --: |" * 6)
     with ExitStack() as stack:
         servers, plain = Servers(stack), 0
-        stack.enter_context(servers.new_rabbit())
         for keys in (0, options.keys):
-            rate, cpu, start, memory = measure(servers, options, keys)
+            with servers.new_rabbit():
+                rate, cpu, start, memory = measure(servers, options, keys)
             plain, label = plain or rate, f"{keys:,}" if keys else "no dedupe"
             figures = f"{rate:,.0f} | {rate / plain:.0%} | {cpu:.1f} | {start:.1f} | {memory}"
             print(f"| {label} | {figures} |", flush=True)
