@@ -9,7 +9,7 @@ from ruleweir.action.sources import ReadsPartitions
 from ruleweir.core.spans import by_span, dated_as_span
 from ruleweir.core.triggers import Partitions
 from ruleweir.errors import Refused
-from ruleweir.language.secrets import mask, seal
+from ruleweir.language.secrets import seal
 from ruleweir.model import Event
 from ruleweir.rules.forecast import bound
 
@@ -56,7 +56,7 @@ def _events(
                 now,
                 context.rule,
                 dataset=tracker.dataset or context.rule,
-                partition=mask(name),
+                partition=seal(name),
                 path=seal(tracker.url_of(name)),
                 logical_time=period.start,
                 period_start=period.start,

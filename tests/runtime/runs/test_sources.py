@@ -251,3 +251,29 @@ async def test_a_corrected_result_is_not_inserted_beside_the_first(sim, out, tmp
     sim.service.retry("r")
     await until_ended("COMPLETED", "COMPLETED")
     assert execute("SELECT * FROM sums") == [("a", 15)]
+
+
+async def test_a_partition_that_is_named_like_a_variables_value_is_found(sim, out, monkeypatch):
+    monkeypatch.setenv("HOME_SHOP", "ljubljana")
+    apply_writer(sim, "ParquetAction", count_window(2), out, partitionBy="shop")
+    transform = {
+        "sql": f"{BY_SHOP} HAVING shop = $home",
+        "parameters": {"home": "${env:HOME_SHOP}"},
+    }
+    trigger = {"trigger": "partitions", "dataset": "d"}
+    await sim.apply(trigger, parquet(out / "sums"), transform=transform)
+    await sim.deliver(sales(("ljubljana", 1), ("ljubljana", 2)))
+    await sim.until(lambda: sim.runs() and sim.runs()[0].finished_at)
+    assert query(out / "sums", "shop, total") == [("ljubljana", 3)]
+    assert "ljubljana" not in str(sim.runs())
+
+
+async def test_a_reported_partitions_name_is_never_resolved(sim, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME_SHOP", "ljubljana")
+    saves = ["sh", "-c", f"cat > {tmp_path}/summary"]
+    action = {"type": "CommandAction", "parameter": {"command": saves}}
+    await sim.apply({"trigger": "partitions", "dataset": "d"}, action)
+    await sim.partition("shop=${env:HOME_SHOP}")
+    await sim.expect("0 COMPLETED")
+    (event,) = json.loads((tmp_path / "summary").read_text())["events"]
+    assert event["partition"] == "shop=${env:HOME_SHOP}"

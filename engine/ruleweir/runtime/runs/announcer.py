@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ruleweir.action import Partition, Result
 from ruleweir.core.hops import SpooledHops
-from ruleweir.language.secrets import mask, seal
+from ruleweir.language.secrets import seal
 from ruleweir.model import Event, Run, RunTime
 from ruleweir.runtime.current_rule import CurrentRule
 from ruleweir.runtime.services import Services
@@ -51,7 +51,7 @@ class Announcer:
                 kind="partition",
                 id=services.new_id(),
                 dataset=partition.dataset,
-                partition=mask(partition.name),
+                partition=seal(partition.name),
                 path=seal(partition.path),
                 late=bool(partition.late),
                 timed=bool(partition.period and result.watermark),

@@ -144,7 +144,9 @@ class _Use:
 
 
 def _unsealed(event: Event) -> Event:
-    return replace(event, path=unseal(event.path))
+    """An outside program's name for a partition is stored as it came, so it must stay text."""
+    partition = event.partition if event.reported else unseal(event.partition)
+    return replace(event, path=unseal(event.path), partition=partition)
 
 
 def _result_of(stage: Stage) -> Result:
