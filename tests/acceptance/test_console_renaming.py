@@ -23,6 +23,7 @@ def test_a_new_name_in_the_editor_renames_the_rule_unless_it_is_a_copy(engine, r
                 console.shows("No faults")
                 console.write(json.dumps(made | {"RuleName": new_name}))
 
+            console.expect_refusal(404)  # The check that typing set off may come after the rename.
             write(name, "Renamed")
             console.button("Apply").click()
             console.answer("Rename")

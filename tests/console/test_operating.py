@@ -266,6 +266,7 @@ def test_the_editor_checks_tries_and_guards_what_exists(console, client, engine,
     console.answer("Cancel")
     console.go("rule", name="Big", tab="text")
     console.shows("Version 2")
+    console.expect_refusal(404)  # The page may ask for the rule once more as it goes.
     console.button("Delete: Big").click()
     console.answer("Delete")
     expect(console.row(name)).to_be_visible()
