@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from ruleweir.action import Action, Context
+from ruleweir.action import Action, Context, Dataset
 from ruleweir.action.protocols import FollowsUp, Maintains
 from ruleweir.core.clock_steps import LeapGuard
 from ruleweir.errors import describe
@@ -41,7 +41,7 @@ class ActionMaintenance:
         self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
         self._guard = LeapGuard(services.clock())
-        loops = {"completion": self._completion}
+        loops = {"completion": self._completion} if rule.input or _writes_datasets(rule) else {}
         loops |= {"maintenance": self._maintenance} if rule.input or _maintains(rule) else {}
         loops |= {"follow-up": self._follow_up} if _followers(rule) else {}
         self._ran = {part: asyncio.Event() for part in loops}
@@ -150,3 +150,7 @@ def _followers(rule: Rule) -> list[ActionSpec]:
 
 def _maintains(rule: Rule) -> bool:
     return any(issubclass(action_class(spec.type), Maintains) for spec in rule.actions)
+
+
+def _writes_datasets(rule: Rule) -> bool:
+    return any(issubclass(action_class(spec.type), Dataset) for spec in rule.actions)
