@@ -21,6 +21,7 @@ from ruleweir.adapters.store.tables import FORMAT
 from ruleweir.errors import Cancelled, Refused, Unavailable
 from ruleweir.model import Change, Counters, DeadLetter, LetterQuery, Run, RunStatus
 from tests.support.engine import RULEWEIR
+from tests.support.waiting import until
 
 RUN = Run("1", "r", "count", 0, RunStatus.RUNNING, 0, messages=5, tick=0)
 
@@ -74,6 +75,15 @@ def test_a_lock_has_one_holder(store):
         store.lock("k", cancelled).__enter__()
     with store.lock("k", cancelled):
         pass
+
+
+def test_a_lock_that_outlasts_its_store_leaves_no_connection(tmp_path, postgres):
+    url = postgres.new_database()
+    store = open_store(StateDirectory(tmp_path), url)
+    with store.lock("k", threading.Event()):
+        store.close()
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    until(lambda: not postgres.sql(f"SELECT pid {others} AND backend_type = 'client backend'", url))
 
 
 def test_a_newer_or_damaged_store_is_refused_in_words(store, tmp_path):

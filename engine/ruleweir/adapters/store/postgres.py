@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 from xxhash import xxh3_64_intdigest
 
@@ -108,9 +108,8 @@ class Postgres(Database):
         server = ":".join(filter(None, (options.get("host"), options.get("port"))))
         super().__init__(f"postgresql://{server}/{options.get('dbname', '')}", pool, pool)
         self._readers_at_once = threading.Semaphore(_MOST_BUSY - 1)
-        self._connect = connect
         self._ahead: int | None = None
-        self._lock_holders: list[psycopg.Connection[Any]] = []
+        self._lock_holders = Pool(pool.connect, most_idle=1)
 
     @contextmanager
     def reading(self, *, once: bool = False) -> Iterator[Connection]:
@@ -128,26 +127,22 @@ class Postgres(Database):
     @contextmanager
     def lock(self, key: str, cancelled: threading.Event) -> Iterator[None]:
         """Hold a lock on a connection of its own, so that holders cannot use up the pool."""
-        number, holder = xxh3_64_intdigest(key.encode()) >> 1, None
-        with suppress(IndexError):
-            holder = self._lock_holders.pop()
+        number = xxh3_64_intdigest(key.encode()) >> 1
+        with self._explained():
+            connection, generation = self._lock_holders.take()
+        holder = cast(psycopg.Connection[Any], connection.driver)
         try:
-            holder = holder or self._connect()
-            while not _try_lock(holder, number):
-                if cancelled.wait(0.01):
-                    holder.close()
-                    raise Cancelled("it was cancelled while it waited for a lock")
-        except psycopg.OperationalError as error:
-            raise self._outage(error) from error
-        try:
+            with self._explained():
+                while not _try_lock(holder, number):
+                    if cancelled.wait(0.01):
+                        raise Cancelled("it was cancelled while it waited for a lock")
             yield
         finally:
             with suppress(psycopg.OperationalError):
                 holder.rollback()
-            if holder.closed or self._lock_holders:
-                holder.close()
-            else:
-                self._lock_holders.append(holder)
+            if holder.closed:
+                self._lock_holders.clear()
+            self._lock_holders.give_back(connection, generation)
 
     def disconnect(self, connection: Connection, worker: str) -> None:
         connection.run(
@@ -157,8 +152,7 @@ class Postgres(Database):
         )
 
     def close(self) -> None:
-        while self._lock_holders:
-            self._lock_holders.pop().close()
+        self._lock_holders.close()
         super().close()
 
     def _begin(self, connection: Connection, *, writing: bool) -> None:
