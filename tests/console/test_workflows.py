@@ -200,7 +200,8 @@ def test_rates_survive_a_reload_and_time_that_nobody_watched_is_a_gap(
     expect(line).to_have_attribute("d", re.compile(r"^M0\.00[^M]+M9\d\.[^M]+$"))
 
     console.button("Live").click()
-    expect(line).to_have_attribute("d", re.compile("^M[^M]+$"))
+    # With fewer than three points, the gap may leave only one of them, which draws no line.
+    expect(line).to_have_attribute("d", re.compile("^M[^M]+L[^M]+L[^M]+$"))
     console.go("cron")
     rabbit.publish("tests", name, numbered(0, 200))
     until(lambda: client.rule(name).books.received == 400)
