@@ -157,8 +157,6 @@ def test_a_notice_leads_to_the_live_messages_and_to_its_repair(
 ):
     subscribe(nodes, client, rule(name, parquet(out, schema={"n": "long"})))
     rabbit.publish("tests", name, [b'{"n": "many"}'])
-    until(lambda: client.rule(name).books.pending)
-    client.flush(name)
     notice = console.main.locator(".notice", has_text=f"{name}: rescued-values")
     expect(notice.locator("code", has_text="ruleweir repair")).to_be_visible()
     notice.get_by_role("link", name="See messages").click()
