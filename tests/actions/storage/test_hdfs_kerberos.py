@@ -1,12 +1,13 @@
 """A cluster that requires Kerberos, with encrypted calls and data."""
 
 import subprocess
+from contextlib import closing, suppress
 
 import pytest
 from pydantic import ValidationError
 
 from ruleweir.action import NeedsAttention, Unavailable
-from ruleweir.testing import run_action
+from ruleweir_actions.delta.action import DeltaAction
 from tests.support.actions import Bodies, context
 from tests.support.delta import delta_numbers
 from tests.support.hdfs import Hdfs
@@ -117,5 +118,14 @@ def test_settings_that_kerberos_would_ignore_are_refused(build, given, message):
 
 
 def test_a_delta_table_is_written_with_a_keytab(secure, login, name):
-    run_action("DeltaAction", {"url": secure.url(f"/data/{name}"), **login}, numbered(0, 3))
+    def despite_one_outage(step, given):
+        """deltalake now and then reports a block as failed that the DataNode has stored."""
+        with suppress(Unavailable):
+            return step(context(), given)
+        return step(context(repeated=True), given)
+
+    settings = DeltaAction.Settings.model_validate({"url": secure.url(f"/data/{name}"), **login})
+    with closing(DeltaAction(settings)) as action:
+        prepared = despite_one_outage(action.prepare, Bodies(numbered(0, 3)))
+        despite_one_outage(action.commit, prepared.data)
     assert delta_numbers(secure.fetch(f"/data/{name}")) == [0, 1, 2]
