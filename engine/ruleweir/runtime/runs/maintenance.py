@@ -41,15 +41,17 @@ class ActionMaintenance:
         self._services, self._health, self._actions = services, health, actions
         self._is_idle = is_idle
         self._guard = LeapGuard(services.clock())
-        loops = {"completion": self._completion} if rule.input or _writes_datasets(rule) else {}
-        loops |= {"maintenance": self._maintenance} if rule.input or _maintains(rule) else {}
-        loops |= {"follow-up": self._follow_up} if _followers(rule) else {}
-        self._ran = {part: asyncio.Event() for part in loops}
-        self._tasks = [services.spawn(self._keep(part, loop)) for part, loop in loops.items()]
+        loops = {
+            "completion": self._completion,
+            "maintenance": self._maintenance,
+            "follow-up": self._follow_up,
+        }
+        self._ran = {part: asyncio.Event() for part in _loops_of(rule)}
+        self._tasks = [services.spawn(self._keep(part, loops[part])) for part in self._ran]
 
     @staticmethod
     def has_work_with(rule: Rule) -> bool:
-        return bool(rule.input or _followers(rule) or _maintains(rule))
+        return bool(_loops_of(rule))
 
     def wake(self) -> None:
         for ran in self._ran.values():
@@ -148,9 +150,11 @@ def _followers(rule: Rule) -> list[ActionSpec]:
     return [spec for spec in specs if issubclass(action_class(spec.type), FollowsUp)]
 
 
-def _maintains(rule: Rule) -> bool:
-    return any(issubclass(action_class(spec.type), Maintains) for spec in rule.actions)
-
-
-def _writes_datasets(rule: Rule) -> bool:
-    return any(issubclass(action_class(spec.type), Dataset) for spec in rule.actions)
+def _loops_of(rule: Rule) -> list[str]:
+    kinds = [action_class(spec.type) for spec in rule.actions]
+    needed = {
+        "completion": rule.input or any(issubclass(kind, Dataset) for kind in kinds),
+        "maintenance": rule.input or any(issubclass(kind, Maintains) for kind in kinds),
+        "follow-up": _followers(rule),
+    }
+    return [part for part, is_needed in needed.items() if is_needed]
