@@ -19,15 +19,8 @@ def bodies(*rows):
 
 
 async def land(sim, out, **parameters):
-    hourly = {"partitionBy": {"time": "at", "unit": "hour"}, "lateness": "0s", "dataset": "d"}
-    writes = parquet(out / "raw", **hourly | parameters)
-    document = {"input": {"type": "MQ", "MQName": "q"}}
-    schedule = count_window(2)
-    sim.service.apply(
-        load_document(
-            {"RuleName": "land", "schedule": schedule, "actions": [writes], **document}, "test"
-        )
-    )
+    hourly = {"partitionBy": {"time": "at", "unit": "hour"}, "lateness": "0s"}
+    apply_writer(sim, "ParquetAction", count_window(2), out, **hourly | parameters)
 
 
 async def until_rows(sim, out, select, expected):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ruleweir.action import Action, Context
+from ruleweir.action import Action, Context, PartitionTracker
 from ruleweir.action.sources import ReadsPartitions
 from ruleweir.core.spans import dated_as_span
 from ruleweir.core.triggers import Partitions, leaves
@@ -67,7 +67,7 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
         return Sources()
     with store.lock(prefix := f"sources:{rule.key}:", context.cancelled):
         read_at, waiting, seen = context.clock(), list(partitions), set[str]()
-        first_run = context.run_id
+        first_run, is_late = context.run_id, any(event.late for event in context.events)
         for one in waiting:
             # A partition's entry is its group, or else the id of the partition that holds that.
             if one in seen or (stored := store.load(prefix + one)[1]) is None:
@@ -77,7 +77,7 @@ def choose_sources(store: Store, rule: Rule, context: Context) -> Sources:
                 waiting.append(stored)
                 continue
             group = msgspec.convert(stored, Sources)
-            if any(event.late for event in context.events):
+            if is_late:
                 _refuse_if_expired(rule, context, group)
             read_at, partitions = max(read_at, group.read_at + 1), group.partitions | partitions
             first_run = first_run if group.first_run == context.run_id else group.first_run
@@ -98,8 +98,7 @@ def _refuse_if_expired(rule: Rule, context: Context, earlier: Sources) -> None:
         by_dataset[writer, dataset_name].append(name)
     for source, names in by_dataset.items():
         with open_source(context, *source) as (dataset, its_context, _):
-            tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
-            since = earlier.read_at
+            tracker, since = _tracker_of(dataset), earlier.read_at
             gone = [
                 one for one in names if tracker and tracker.has_expired(its_context, one, since)
             ]
@@ -176,8 +175,12 @@ def _began_earlier(dataset: ReadsPartitions, name: str, start: int, end: int) ->
     return bool(period and period.start < start and period.end < end)
 
 
+def _tracker_of(dataset: ReadsPartitions) -> PartitionTracker | None:
+    return dataset.partition_tracker if isinstance(dataset, Action) else None
+
+
 def _period_of(dataset: ReadsPartitions, name: str) -> Period | None:
-    tracker = dataset.partition_tracker if isinstance(dataset, Action) else None
+    tracker = _tracker_of(dataset)
     return tracker.period_of(name) if tracker and tracker.period_of else None
 
 
